@@ -1,0 +1,50 @@
+# A value of `auto` is chosen from the model and the data; the run's config.yaml shows the result.
+defaults:
+  - _self_
+  - model: cnf
+  - data: 8gaussians
+  - dynamics: auto
+  - solver: dopri5
+  - eval_solver: dopri5
+  - tolerance: constant
+  - gradient: backprop
+  - trace: auto
+  - objective: auto
+  - strategy: auto
+  - logger: wandb
+  - experiment: null
+  - sweep: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+
+optimizer:
+  name: auto  # adam, adamw, adamax or soap
+  lr: auto
+  weight_decay: auto
+  schedule: linear  # linear, constant or plateau
+  plateau_patience: 10
+  clip: auto  # the largest gradient norm, or null
+  max_skipped: 5  # failed batches in a row before training stops
+
+trainer:
+  max_steps: auto
+  max_evaluations: null  # stop once NTE reaches this
+  val_check_interval: auto
+  val_rows: 5000
+  patience: auto  # validations without gain before training stops, or null
+  average_steps: auto  # the span of the weights' moving average; 0 for none
+  log_every_n_steps: auto
+  precision: 32-true  # or bf16-mixed; solves stay in float32
+  threads: null
+  plots: true
+
+hydra:
+  output_subdir: null
+  job:
+    name: odeflow
+    chdir: false
+  callbacks:
+    verdict:
+      _target_: odeflow.cli.jobs.SweepVerdict

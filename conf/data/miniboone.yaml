@@ -1,0 +1,3 @@
+name: miniboone
+path: null  # downloaded if not given
+batch_size: auto

@@ -1,0 +1,2 @@
+defaults: [_toy, _self_]
+name: moons

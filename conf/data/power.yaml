@@ -1,0 +1,3 @@
+name: power
+path: null  # downloaded if not given
+batch_size: auto

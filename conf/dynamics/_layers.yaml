@@ -1,0 +1,2 @@
+hidden: auto
+activation: auto  # tanh, softplus, silu or relu

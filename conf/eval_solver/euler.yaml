@@ -1,0 +1,3 @@
+method: euler
+steps: 1024
+max_evaluations: 10000

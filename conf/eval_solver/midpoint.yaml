@@ -1,0 +1,3 @@
+method: midpoint
+steps: 128
+max_evaluations: 10000

@@ -1,0 +1,2 @@
+name: adjoint
+seminorm: false  # true leaves the parameters' gradients out of error control

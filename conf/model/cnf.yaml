@@ -1,0 +1,5 @@
+defaults: [_density, _self_]
+name: cnf
+flows: 1
+end_time: 1.0
+compile: auto

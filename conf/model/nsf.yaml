@@ -1,0 +1,4 @@
+defaults: [_density, _self_]
+name: nsf
+transforms: 5
+hidden: [128, 128]

@@ -1,0 +1,4 @@
+defaults: [_density, _self_]
+name: realnvp
+transforms: 5
+hidden: [128, 128]

@@ -1,0 +1,2 @@
+defaults: [_penalties, _self_]
+name: auto

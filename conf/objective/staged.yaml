@@ -1,0 +1,3 @@
+defaults: [_penalties, _self_]
+name: staged
+likelihood_share: 0.03  # of the steps

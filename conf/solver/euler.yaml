@@ -1,0 +1,3 @@
+method: euler
+steps: 16
+max_evaluations: 10000

@@ -1,0 +1,3 @@
+method: midpoint
+steps: 8
+max_evaluations: 10000

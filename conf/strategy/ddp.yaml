@@ -1,0 +1,2 @@
+name: ddp
+devices: auto  # every GPU of the machine

@@ -1,0 +1,2 @@
+name: ddp_cpu
+devices: 2

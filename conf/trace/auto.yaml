@@ -1,0 +1,2 @@
+name: auto
+noise: rademacher  # or gaussian

@@ -1,0 +1,2 @@
+name: hutchinson
+noise: rademacher  # or gaussian

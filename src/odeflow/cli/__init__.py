@@ -1,0 +1,1 @@
+"""The `odeflow` command. Only this package imports Hydra and OmegaConf."""

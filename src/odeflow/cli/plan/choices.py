@@ -1,0 +1,179 @@
+"""Settle which options a run uses, and refuse combinations that make no sense."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from odeflow.cli.overrides import DATA_PATHS, absolute
+from odeflow.data.toys import CLASSES
+from odeflow.dynamics.blocks import BLOCKS
+from odeflow.errors import InputError, check_positive
+from odeflow.ode import Solver
+from odeflow.runs.assembly import FIELDS, family_of
+from odeflow.runs.checkpoints import Config
+from odeflow.runs.plugins import accepted_keys
+from odeflow.runs.sources import IMAGE_DATA, source_class
+
+SOLVER_GROUPS = ("solver", "tolerance", "gradient", "trace")
+CLASSIFIER_DYNAMICS = ("conv", "evolving")
+DEFAULT_DATA = {"density": "8gaussians", "classifier": "spheres", "vae": "frey"}
+DEFAULT_MODEL = {"density": "cnf", "classifier": "node", "vae": "vae"}
+
+
+class _Choices:
+    """A composed config, and the keys of it that the user typed."""
+
+    def __init__(self, config: Config, typed: set[str]) -> None:
+        self.config, self.typed = copy.deepcopy(config), typed
+
+    def typed_under(self, *keys: str) -> list[str]:
+        return sorted(t for t in self.typed if any(f"{t}.".startswith(f"{key}.") for key in keys))
+
+    def refuse(self, keys: Iterable[str], reason: str) -> None:
+        if typed := self.typed_under(*keys):
+            raise InputError(f"{typed[0]} does not apply to {reason}")
+
+    def drop(self, keys: Iterable[str], reason: str) -> None:
+        """Refuse keys that were typed; forget those that came from a default or a preset."""
+        for key in keys:
+            self.refuse([key], reason)
+            group, _, name = key.rpartition(".")
+            (self.config.get(group, {}) if group else self.config).pop(name, None)
+
+    def keep_only(self, group: str, accepted: Iterable[str], reason: str) -> None:
+        extra = set(self.config[group]) - {"name", *accepted}
+        self.drop([f"{group}.{key}" for key in extra], reason)
+
+
+def settle_choices(composed: Config, typed: set[str]) -> Config:
+    choices = _Choices(composed, typed)
+    config = choices.config
+    config.pop("study", None)
+    check_positive("seed", config["seed"], whole=True, zero=True)
+    family, model = family_of(config), config["model"]
+    _settle_data(choices, family)
+    named = f"model={model['name']}"
+    if model.get("posterior", "cnf") != "cnf":
+        named = f"model.posterior={model['posterior']}"
+    if family != "density":
+        if config["objective"]["name"] != "likelihood" or choices.typed_under("objective") != ["objective"]:
+            choices.refuse(["objective"], named)
+        del config["objective"]
+    if model["name"] in ("cnf", "node") or model.get("posterior") == "cnf":
+        if family == "classifier":
+            choices.drop(["trace"], named)
+        if family == "density":
+            _settle_objective(choices)
+        _settle_solvers(choices)
+        _settle_dynamics(choices, family)
+    elif model["name"] == "resnet":
+        choices.drop([*SOLVER_GROUPS, "eval_solver"], named)
+        _settle_dynamics(choices, family)
+    else:
+        choices.drop([*SOLVER_GROUPS, "eval_solver", "dynamics"], named)
+        choices.drop(["model.end_time", "model.compile", "model.rank"], named)
+        if family == "density":
+            if config["objective"]["name"] != "likelihood" or choices.typed_under("objective") != ["objective"]:
+                choices.refuse(["objective"], named)
+            config["objective"] = {"name": "likelihood"}
+    return config
+
+
+def _settle_data(choices: _Choices, family: str) -> None:
+    data, model = choices.config["data"], choices.config["model"]["name"]
+    if "_target_" in data:
+        data.setdefault("batch_size", "auto")
+        return
+    name = data["name"]
+    choices.keep_only("data", {"batch_size", *accepted_keys(source_class(name))}, f"data={name}")
+    suits = {
+        "density": name not in (*IMAGE_DATA, *CLASSES),
+        "classifier": name in (*CLASSES, "table", "images", "mnist", "cifar10"),
+        "vae": name in IMAGE_DATA,
+    }
+    if not suits[family]:
+        others = " or ".join(f"model={DEFAULT_MODEL[other]}" for other in suits if suits[other])
+        raise InputError(f"model={model} cannot be trained on data={name}, which suits {others}")
+    if family == "density":
+        choices.drop(["data.target"], f"model={model}: use model=node, or data.context=[...]")
+    elif name == "table":
+        choices.drop(["data.context"], f"model={model}: its inputs are data.columns")
+        if data["target"] is None:
+            raise InputError(f"model={model} needs a column to predict: add data.target=NAME")
+    for key in (path.removeprefix("data.") for path in DATA_PATHS):
+        if key in data:
+            data[key] = absolute(data[key])
+
+
+def _settle_objective(choices: _Choices) -> None:
+    config = choices.config
+    objective, is_stacked = config["objective"], config["model"]["flows"] != 1
+    penalties = ["objective.kinetic", "objective.jacobian"]
+    wants_solver = choices.typed_under(*SOLVER_GROUPS, *penalties)
+    is_inherited = "objective" not in choices.typed and objective["name"] == "flow_matching"
+    if objective["name"] == "auto" or is_inherited:
+        objective["name"] = "likelihood" if wants_solver or is_stacked else "flow_matching"
+    named = f"objective={objective['name']}"
+    if objective["name"] != "staged":
+        choices.drop(["objective.likelihood_share"], named)
+    if objective["name"] != "likelihood" and is_stacked:
+        raise InputError(f"a stacked CNF trains by likelihood only: drop model.flows or {named}")
+    if objective["name"] == "flow_matching":
+        reason = f"{named}, which trains without a solver: use objective=likelihood, or eval_solver"
+        choices.refuse(SOLVER_GROUPS, reason)
+        choices.drop([*penalties, "tolerance", "trainer.max_evaluations"], reason)
+        config["trainer"]["max_evaluations"] = None
+
+
+def _settle_solvers(choices: _Choices) -> None:
+    config = choices.config
+    for group in ("solver", "eval_solver"):
+        method = config[group]["method"]
+        if Solver(method).adaptive:
+            choices.drop([f"{group}.steps"], f"{group}={method}, which is adaptive")
+        else:
+            keys = [f"{group}.{key}" for key in ("rtol", "atol", "norm", "warm_start")]
+            choices.drop(keys, f"{group}={method}, which takes {group}.steps fixed steps")
+    if "steps" in config["solver"]:
+        reason = f"solver={config['solver']['method']}, which has no tolerance"
+        if config.get("tolerance", {}).get("name") != "constant":
+            choices.drop(["tolerance"], reason)
+        choices.drop(["gradient.seminorm"], reason)
+    options = {
+        "gradient": {"adjoint": ["seminorm"]},
+        "trace": {"auto": ["noise"], "hutchinson": ["noise"]},
+        "tolerance": {
+            "exponential": ["warmup_steps", "start_rtol", "start_atol"],
+            "adaptive": ["interval", "error_share", "max_rtol"],
+        },
+    }
+    for group, keys_of in options.items():
+        if group in config:
+            name = config[group]["name"]
+            choices.keep_only(group, keys_of.get(name, ()), f"{group}={name}")
+
+
+def _settle_dynamics(choices: _Choices, family: str) -> None:
+    config = choices.config
+    dynamics: dict[str, Any] = config["dynamics"]
+    if "_target_" in dynamics:
+        return
+    if dynamics["name"] == "auto":
+        if family == "classifier":
+            dynamics["name"] = "conv" if config["data"].get("name") in IMAGE_DATA else "concat"
+        else:
+            is_matched = family == "density" and config["objective"]["name"] != "likelihood"
+            dynamics["name"] = "residual" if is_matched else "concatsquash"
+    name, model = dynamics["name"], config["model"]
+    unfit = {
+        "density": name in CLASSIFIER_DYNAMICS,
+        "classifier": name == "evolving" and model["name"] == "resnet",
+        "vae": name not in BLOCKS,
+    }
+    if unfit[family]:
+        raise InputError(f"dynamics={name} does not apply to model={model['name']}")
+    if name in FIELDS:
+        choices.keep_only("dynamics", accepted_keys(FIELDS[name]), f"dynamics={name}")
+    if name == "blend" and model.get("end_time", 1) != 1:
+        choices.refuse(["model.end_time"], "dynamics=blend, which blends from t = 0 to t = 1")
+        model["end_time"] = 1.0

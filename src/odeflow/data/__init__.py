@@ -1,0 +1,1 @@
+"""Generators, readers and DataModules. Nothing here imports a model."""

@@ -1,0 +1,45 @@
+"""Activations with their slopes, which closed-form traces are made of."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Activation(NamedTuple):
+    value: Callable[[Tensor], Tensor]
+    value_and_slope: Callable[[Tensor], tuple[Tensor, Tensor]]
+
+
+def _tanh(a: Tensor) -> Tensor:
+    # On a CPU the sigmoid is several times cheaper than torch.tanh.
+    return torch.sigmoid(a + a).mul(2).sub_(1)
+
+
+def _tanh_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
+    value = _tanh(a)
+    return value, torch.addcmul(a.new_ones(()), value, value, value=-1)
+
+
+def _softplus_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
+    return F.softplus(a), torch.sigmoid(a)
+
+
+def _silu_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
+    gate = torch.sigmoid(a)
+    value = a * gate
+    return value, torch.addcmul(gate + value, gate, value, value=-1)
+
+
+def _relu_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
+    return F.relu(a), (a > 0).to(a.dtype)
+
+
+ACTIVATIONS = {
+    "tanh": Activation(_tanh, _tanh_and_slope),
+    "softplus": Activation(F.softplus, _softplus_and_slope),
+    "silu": Activation(F.silu, _silu_and_slope),
+    "relu": Activation(F.relu, _relu_and_slope),
+}

@@ -1,0 +1,1 @@
+"""Normalizing flows, and the transforms and objectives around them."""

@@ -1,0 +1,125 @@
+"""A density over a table's rows, in the table's own units."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from odeflow.errors import InputError, check_positive
+from odeflow.flows.cnf import CNF
+from odeflow.flows.columns import ColumnTransform
+from odeflow.flows.discrete import DiscreteFlow
+from odeflow.models.features import Features
+from odeflow.models.model import Model
+
+# In standard deviations. The density hardly changes across a narrower cell, so one point does.
+FINE_CELL = 0.05
+TANGENTS_PER_CHUNK = 4_096
+# Validation estimates the trace once the exact one would take more tangents than this.
+EXACT_VALIDATION_TANGENTS = 4_000
+
+
+class FlowInput(NamedTuple):
+    z: Tensor
+    context: Tensor | None
+    log_jacobian: Tensor
+
+
+class DensityModel(Model):
+    """A column transform followed by a flow.
+
+    Args:
+        transform: Covers the columns that vary.
+        context: Encodes the context columns of a conditional density.
+        constants: For every column, its value if it never varies, or else None.
+        offsets: How many fixed points of a rounded row's cell its score averages over.
+    """
+
+    figure = "nll"
+    cell_offsets: Tensor
+    constants: Tensor
+
+    def __init__(
+        self,
+        flow: CNF | DiscreteFlow,
+        transform: ColumnTransform,
+        context: Features | None = None,
+        constants: Sequence[float | None] | None = None,
+        offsets: int = 4,
+    ) -> None:
+        super().__init__()
+        check_positive("model.offsets", offsets, whole=True)
+        self.flow, self.transform, self.context = flow, transform, context
+        constants = constants or [None] * transform.dim
+        self.varying = [index for index, value in enumerate(constants) if value is None]
+        values = torch.tensor([value or 0.0 for value in constants], dtype=torch.float64)
+        self.register_buffer("constants", values, persistent=False)
+        # A Latin hypercube: each column's cell is sampled once in each of its equal parts.
+        order = torch.rand(offsets, transform.dim, generator=torch.Generator().manual_seed(0))
+        self.register_buffer("cell_offsets", (order.argsort(0) + 0.5) / offsets, persistent=False)
+
+    def fit(self, x: Tensor, y: Tensor | None = None) -> None:
+        self.transform.fit(x[:, self.varying])
+        if self.context is not None and y is not None:
+            self.context.fit(y)
+
+    def to_flow(self, x: Tensor, y: Tensor | None, offsets: Tensor | None = None) -> FlowInput:
+        """Rows in the flow's space, each at a random point of its cell unless `offsets` says."""
+        x = x[:, self.varying]
+        z, log_jacobian = self.transform(x, torch.rand_like(x) if offsets is None else offsets)
+        return FlowInput(z.to(self._dtype), self._encode_context(y), log_jacobian)
+
+    def losses(self, x: Tensor, y: Tensor | None, trace: str | None = None) -> Tensor:
+        z, context, log_jacobian = self.to_flow(x, y)
+        return -self.flow.log_prob(z, context, trace=trace) - log_jacobian
+
+    @torch.no_grad()
+    def measure(self, x: Tensor, y: Tensor | None, final: bool) -> dict[str, float]:
+        if final:
+            return {"nll": -float(self.log_prob(x, y).mean())}
+        is_small = len(x) * self.transform.dim <= EXACT_VALIDATION_TANGENTS
+        trace = "exact" if is_small else "auto"
+        losses = self.in_chunks(lambda x, y: self.losses(x, y, trace), 1024, x, y)
+        return {"nll": float(losses.mean())}
+
+    def log_prob(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        """Each row's repeatable log-density. A rounded row gets the mean density of its cell."""
+        rows = max(64, TANGENTS_PER_CHUNK // self.transform.dim)
+        return self.in_chunks(self._log_prob, rows, x.double(), context)
+
+    @torch.no_grad()
+    def sample(self, n: int, context: Tensor | None = None) -> Tensor:
+        """Rows on the columns' grids; `context` has one row for each."""
+        noise = torch.randn(n, self.transform.dim, dtype=self._dtype)
+        return self.in_chunks(self._decode, 2048, noise, context)
+
+    def _log_prob(self, x: Tensor, y: Tensor | None) -> Tensor:
+        def at(rows: Tensor, offsets: Tensor) -> Tensor:
+            z, context, log_jacobian = self.to_flow(x[rows], y if y is None else y[rows], offsets)
+            return self.flow.log_prob(z, context) + log_jacobian
+
+        result = x.new_empty(len(x))
+        is_coarse = self.transform.cell_width(x[:, self.varying]) > FINE_CELL
+        if not is_coarse.all():
+            result[~is_coarse] = at(~is_coarse, x.new_tensor(0.5))
+        if is_coarse.any():
+            scores = torch.stack([at(is_coarse, offsets) for offsets in self.cell_offsets])
+            result[is_coarse] = scores.logsumexp(0) - math.log(len(scores))
+        return result
+
+    def _decode(self, noise: Tensor, y: Tensor | None) -> Tensor:
+        z = self.flow.decode(noise, self._encode_context(y))
+        rows = self.constants.repeat(len(noise), 1)
+        rows[:, self.varying] = self.transform.inverse(z)
+        return rows
+
+    def _encode_context(self, y: Tensor | None) -> Tensor | None:
+        if (y is None) != (self.context is None):
+            raise InputError(f"this density {'needs a' if y is None else 'takes no'} context")
+        return None if self.context is None else self.context(y).to(self._dtype)
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return next(self.flow.parameters()).dtype

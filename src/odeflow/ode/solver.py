@@ -1,0 +1,117 @@
+"""The immutable description of how to solve an ODE and differentiate the solution."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+
+from odeflow.errors import check_choice, check_positive
+from odeflow.ode.control import NORMS, Control
+from odeflow.ode.discrete_gradients import backprop, checkpoint
+from odeflow.ode.problem import ODE, State
+from odeflow.ode.statistics import SolveStats, start_stats
+from odeflow.ode.stepper import Stepper
+from odeflow.ode.tableaus import TABLEAUS, Tableau
+
+METHODS = (*TABLEAUS, "dopri8")
+GRADIENTS = ("backprop", "checkpoint", "adjoint")
+DEFAULT_STEPS = 16
+TIGHT_TOLERANCE = 1e-5
+
+
+class Solution(NamedTuple):
+    """The final state, what it cost, and a first step that would suit a similar solve."""
+
+    state: State
+    stats: SolveStats
+    first_step: float | None
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A method, its accuracy and its gradient.
+
+    Attributes:
+        method: One of `METHODS`.
+        rtol: Relative tolerance of an adaptive method.
+        atol: Absolute tolerance of an adaptive method.
+        gradient: `backprop` differentiates the steps taken. `checkpoint` gives the same gradient
+            but keeps only each step's state. `adjoint` solves a second ODE in constant memory.
+        steps: Take this many equal steps, without error control. A method with no error
+            estimate takes 16 unless told.
+        norm: `batch` controls the mean error of the rows; `row` controls the worst row's.
+        seminorm: Leave the parameters' gradients out of the adjoint's error control.
+        warm_start: While training, begin each solve with the step size that suited the last.
+        max_evaluations: Give up after this many evaluations in one direction.
+    """
+
+    method: str = "dopri5"
+    rtol: float = 1e-5
+    atol: float = 1e-5
+    gradient: str = "backprop"
+    steps: int | None = None
+    norm: str = "batch"
+    seminorm: bool = False
+    warm_start: bool = True
+    max_evaluations: int = 10_000
+
+    def __post_init__(self) -> None:
+        check_choice("solver", self.method, METHODS)
+        check_choice("gradient", self.gradient, GRADIENTS)
+        check_choice("solver.norm", self.norm, NORMS)
+        check_positive("solver.rtol", self.rtol, zero=True)
+        check_positive("solver.atol", self.atol)
+        check_positive("solver.max_evaluations", self.max_evaluations, whole=True)
+        if self.steps is not None:
+            check_positive("solver.steps", self.steps, whole=True)
+        elif not self.tableau.adaptive:
+            object.__setattr__(self, "steps", DEFAULT_STEPS)
+
+    @property
+    def adaptive(self) -> bool:
+        return self.steps is None
+
+    @property
+    def tableau(self) -> Tableau:
+        if self.method in TABLEAUS:
+            return TABLEAUS[self.method]
+        from odeflow.ode.torchdiffeq_bridge import dopri8_tableau
+
+        return dopri8_tableau()
+
+    def tightened(self) -> "Solver":
+        """A solver fit to report figures with, and no looser than this one."""
+        rtol, atol = (min(value, TIGHT_TOLERANCE) for value in (self.rtol, self.atol))
+        return replace(self, method="dopri5", rtol=rtol, atol=atol, steps=None, norm="row")
+
+    def solve(
+        self, ode: ODE, state: State, start: float, end: float, first_step: float | None = None
+    ) -> Solution:
+        """Integrate from `start` to `end`, which may be the earlier.
+
+        Raises:
+            SolverError: If the state is not finite, the step underflows or the budget is spent.
+        """
+        stats = start_stats()
+        if start == end or not state[0].numel():
+            return Solution(state, stats, first_step)
+        norm, checked = NORMS[self.norm], len(state) - ode.unchecked
+        control = Control(self.rtol, self.atol, lambda parts: norm(parts[:checked]))
+        stepper = Stepper(self.tableau, control, self.steps, self.max_evaluations, stats, first_step)
+        ode = ode._replace(parameters=tuple(p for p in ode.parameters if p.requires_grad))
+        needs_gradient = torch.is_grad_enabled() and any(
+            tensor.requires_grad for tensor in (*state, *ode.parameters)
+        )
+        # Rounding noise from half precision would be taken for the solver's own error.
+        state = tuple(part.to(torch.promote_types(part.dtype, torch.float32)) for part in state)
+        with torch.autocast(state[0].device.type, enabled=False):
+            if self.gradient == "backprop" or not needs_gradient:
+                state = backprop(stepper, ode, state, start, end)
+            elif self.gradient == "checkpoint":
+                state = checkpoint(stepper, ode, state, start, end)
+            else:
+                # Imported late: torchdiffeq loads SciPy, which most commands can do without.
+                from odeflow.ode.torchdiffeq_bridge import adjoint
+
+                state = adjoint(stepper, ode, state, start, end, self.seminorm)
+        return Solution(state, stats, stepper.first_step)

@@ -1,0 +1,121 @@
+"""March a method across an interval, landing exactly on its end."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from odeflow.ode.control import Control, step_factor
+from odeflow.ode.problem import ODE, SolverError, State
+from odeflow.ode.statistics import SolveStats
+from odeflow.ode.tableaus import Tableau
+
+NON_FINITE = "the state is not finite"
+NON_FINITE_REMEDY = "check the input, lower optimizer.lr, or raise solver.steps if steps are fixed"
+
+
+class Taken(NamedTuple):
+    """An accepted step, with all that is needed to take it again."""
+
+    t: float
+    h: float
+    state: State
+    slope: State | None
+
+
+@dataclass
+class Stepper:
+    """One pass over one interval, in either direction.
+
+    Attributes:
+        steps: A fixed number of equal steps, or None for error control.
+        first_step: The size to try first. Afterwards, the size that would have suited.
+        history: If a list, it receives each accepted step.
+    """
+
+    method: Tableau
+    control: Control
+    steps: int | None
+    max_evaluations: int
+    stats: SolveStats
+    first_step: float | None = None
+    history: list[Taken] | None = None
+
+    def run(self, ode: ODE, state: State, start: float, end: float) -> State:
+        def counted(t: Tensor, moving: State) -> State:
+            self.stats.nfe += 1
+            return ode.derivative(t, moving)
+
+        march = self._adaptive if self.steps is None else self._fixed
+        places, checks = [], []
+        for taken, reached in march(ode._replace(derivative=counted), state, start, end):
+            self.stats.accepted += 1
+            if self.history is not None:
+                self.history.append(taken if self.method.lagged else taken._replace(slope=None))
+            state = reached
+            places.append((taken.t, taken.h))
+            checks.extend(part.detach().sum() for part in state)
+        # One look at the end spares a synchronisation on every step.
+        finite = torch.stack(checks).isfinite().view(len(places), -1).all(1).tolist()
+        if not all(finite):
+            raise SolverError(NON_FINITE, *places[finite.index(False)], NON_FINITE_REMEDY)
+        return state
+
+    def _fixed(
+        self, ode: ODE, state: State, start: float, end: float
+    ) -> Iterator[tuple[Taken, State]]:
+        assert self.steps is not None
+        h, slope = (end - start) / self.steps, None
+        for index in range(self.steps):
+            taken = Taken(start + index * h, h, state, slope)
+            self._check_budget(taken.t, h)
+            state, slope, _ = self.method.step(ode, *taken, estimate=False)
+            yield taken, state
+
+    def _adaptive(
+        self, ode: ODE, state: State, start: float, end: float
+    ) -> Iterator[tuple[Taken, State]]:
+        order = self.method.control_order
+        slope: State | None
+        slope = ode.derivative(state[0].new_tensor(start), state[: len(state) - ode.integrals])
+        size = self.first_step or self.control.first_step(
+            ode, start, end - start, state, slope, order
+        )
+        t, ratio = start, 0.0
+        while t != end:
+            # Equal steps to the end cost no more than full ones and a sliver, and err less.
+            remaining = math.ceil(abs(end - t) / size * (1 - 1e-9))
+            h = (end - t) / remaining
+            self._check_budget(t, h)
+            if abs(h) < 1e-12 * abs(end - start) or t + h == t:
+                raise self._underflow(t, h, ratio)
+            step = self.method.step(ode, t, h, state, slope, estimate=True)
+            ratio = self.control.ratio(step.error, state, step.state)
+            size = abs(h) * step_factor(ratio, order)
+            if not ratio <= 1:
+                self.stats.rejected += 1
+                continue
+            size = max(size, abs(h))
+            if t == start:
+                self.first_step = size
+            yield Taken(t, h, state, slope), step.state
+            t, state, slope = end if remaining == 1 else t + h, step.state, step.slope
+
+    def _check_budget(self, t: float, h: float) -> None:
+        if self.stats.nfe >= self.max_evaluations:
+            raise SolverError(
+                f"the budget of {self.max_evaluations} evaluations is spent",
+                t,
+                h,
+                "raise solver.max_evaluations, or loosen solver.rtol and solver.atol",
+            )
+
+    @staticmethod
+    def _underflow(t: float, h: float, ratio: float) -> SolverError:
+        if not math.isfinite(ratio):
+            return SolverError(NON_FINITE, t, h, NON_FINITE_REMEDY)
+        remedy = "the field is stiff or blows up: loosen solver.rtol and solver.atol"
+        return SolverError("the step size underflowed", t, h, remedy)

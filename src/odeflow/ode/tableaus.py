@@ -1,0 +1,136 @@
+"""Explicit Runge-Kutta methods as data, and the one step that runs them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from odeflow.ode.problem import ODE, State
+
+Weights = tuple[float, ...]
+
+
+class Step(NamedTuple):
+    """A step's new state, the slope that the next step may start from, and its error estimate."""
+
+    state: State
+    slope: State | None
+    error: State
+
+
+@dataclass(frozen=True)
+class Tableau:
+    """A Butcher tableau.
+
+    Attributes:
+        order: The order of the solution.
+        stages: For each stage after the first, its weights on the earlier slopes.
+        weights: The solution's weights.
+        error_weights: The solution's weights less those of the embedded one; empty if none.
+        control_order: The step size follows the error to the power -1 / control_order.
+        reuses_last: Whether the last slope serves as the next step's first.
+    """
+
+    order: int
+    stages: tuple[Weights, ...]
+    weights: Weights
+    error_weights: Weights = ()
+    control_order: int = 0
+    reuses_last: bool = False
+
+    @property
+    def adaptive(self) -> bool:
+        return bool(self.error_weights)
+
+    @cached_property
+    def lagged(self) -> bool:
+        """Whether the reused slope was taken elsewhere than at the new state, as in ah2."""
+        return self.reuses_last and self.weights[-1] != 0
+
+    def differentiated(self, steps: int) -> int:
+        """How many evaluations the result of this many steps depends on."""
+        used = len(self.weights) - self.reuses_last
+        return steps * used + self.lagged
+
+    def step(
+        self, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
+    ) -> Step:
+        """Advance by h. Without `estimate`, the stage that only the error needs is skipped."""
+        moving = state[: len(state) - ode.integrals]
+        times = state[0].new_tensor([t, *(t + h * sum(row) for row in self.stages)]).unbind()
+        slopes = [slope or ode.derivative(times[0], moving)]
+        ends_on_state = self.reuses_last and not self.lagged
+        for time, row in zip(times[1:], self.stages[: -1 if ends_on_state else None], strict=False):
+            slopes.append(ode.derivative(time, _advance(moving, h, row, slopes)))
+        new_state = _advance(state, h, self.weights, slopes)
+        if not estimate:
+            return Step(new_state, slopes[-1] if self.lagged else None, ())
+        if ends_on_state:
+            slopes.append(ode.derivative(times[-1], new_state[: len(moving)]))
+        with torch.no_grad():
+            zeros = tuple(torch.zeros_like(part) for part in state)
+            error = _advance(zeros, h, self.error_weights, slopes)
+        return Step(new_state, slopes[-1] if self.reuses_last else None, error)
+
+
+def _advance(state: State, h: float, weights: Weights, slopes: Sequence[State]) -> State:
+    advanced: list[Tensor] = []
+    for index, part in enumerate(state):
+        for weight, slope in zip(weights, slopes, strict=False):
+            if weight:
+                part = part.add(slope[index], alpha=h * weight)
+        advanced.append(part)
+    return tuple(advanced)
+
+
+def _embedded_pair(order: int, stages: tuple[Weights, ...], error_weights: Weights) -> Tableau:
+    """A first-same-as-last pair: its last stage is evaluated at the solution."""
+    return Tableau(order, stages, (*stages[-1], 0.0), error_weights, order, reuses_last=True)
+
+
+# fmt: off
+TABLEAUS = {
+    "euler": Tableau(1, (), (1.0,)),
+    "midpoint": Tableau(2, ((1 / 2,),), (0.0, 1.0)),
+    "rk4": Tableau(4, ((1 / 2,), (0.0, 1 / 2), (0.0, 0.0, 1.0)), (1 / 6, 1 / 3, 1 / 3, 1 / 6)),
+    # As the thesis ran it: the slope at the Euler point is reused, under dopri5's controller.
+    "ah2": Tableau(2, ((1.0,),), (1 / 2, 1 / 2), (1 / 2, -1 / 2), 5, reuses_last=True),
+    "bosh3": _embedded_pair(
+        3,
+        ((1 / 2,), (0.0, 3 / 4), (2 / 9, 1 / 3, 4 / 9)),
+        (2 / 9 - 7 / 24, 1 / 3 - 1 / 4, 4 / 9 - 1 / 3, -1 / 8),
+    ),
+    "tsit5": _embedded_pair(
+        5,
+        (
+            (0.161,),
+            (-0.008480655492356989, 0.335480655492357),
+            (2.8971530571054935, -6.359448489975075, 4.3622954328695815),
+            (5.325864828439257, -11.748883564062828, 7.4955393428898365, -0.09249506636175525),
+            (5.86145544294642, -12.92096931784711, 8.159367898576159, -0.071584973281401,
+             -0.028269050394068383),
+            (0.09646076681806523, 0.01, 0.4798896504144996, 1.379008574103742,
+             -3.290069515436081, 2.324710524099774),
+        ),
+        (-0.00178001105222577714, -0.0008164344596567469, 0.007880878010261995,
+         -0.1447110071732629, 0.5823571654525552, -0.45808210592918697, 1 / 66),
+    ),
+    # With Shampine's error weights, two thirds of Dormand and Prince's. torchdiffeq uses the
+    # same, so a tolerance means here what it meant in the thesis.
+    "dopri5": _embedded_pair(
+        5,
+        (
+            (1 / 5,),
+            (3 / 40, 9 / 40),
+            (44 / 45, -56 / 15, 32 / 9),
+            (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+            (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+            (35 / 384, 0.0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+        ),
+        (71 / 86400, 0.0, -142 / 50085, 71 / 2880, -5751 / 169600, 44 / 1575, -1 / 60),
+    ),
+}
+# fmt: on

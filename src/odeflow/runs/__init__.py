@@ -1,0 +1,1 @@
+"""Run folders: their files, and the models and data that their settings describe."""
