@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from odeflow.dynamics.conv import ConvField as ConvField
+    from odeflow.dynamics.evolving import EvolvingField as EvolvingField
+    from odeflow.models.blocks import ODEBlock as ODEBlock
     from odeflow.dynamics.mlp import MLPField as MLPField
     from odeflow.dynamics.residual import ResidualField as ResidualField
     from odeflow.errors import InputError as InputError
@@ -24,9 +27,12 @@ __version__ = "0.1.0.dev0"
 
 _HOMES = {
     "CNF": "flows.cnf",
+    "ConvField": "dynamics.conv",
+    "EvolvingField": "dynamics.evolving",
     "InputError": "errors",
     "MLPField": "dynamics.mlp",
     "ODE": "ode",
+    "ODEBlock": "models.blocks",
     "OdeflowError": "errors",
     "ResidualField": "dynamics.residual",
     "SolveStats": "ode",

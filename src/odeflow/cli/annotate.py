@@ -1,4 +1,4 @@
-"""Stream a user's table through a model, keeping its rows in order and its cells as typed."""
+"""Stream a user's file through a model, keeping its rows in order and its cells as typed."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -6,10 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from odeflow.data.images import arrays
+from odeflow.data.images.files import SUFFIXES, Shape, find_images, read_image
+from odeflow.errors import InputError
 from odeflow.data.tables.reader import Chunk
 from odeflow.data.tables.schema import Encoder
 from odeflow.data.tables.writer import Columns, write_table
@@ -18,6 +22,7 @@ log = logging.getLogger("odeflow")
 Compute = Callable[[Tensor], Columns]
 
 ROWS_AT_ONCE = 4_096
+IMAGES_AT_ONCE = 128
 NAMED_FAULTS = 5
 
 
@@ -56,11 +61,7 @@ def annotate(
                     fault = encoder.describe(encoded, row, index)
                     if len(faults) < NAMED_FAULTS:
                         faults.setdefault(fault.partition(", ")[2], fault)
-                is_readable = pa.array(~encoded.unknown.any(1))
-                results = [
-                    pa.compute.if_else(is_readable, column, None)
-                    for column in compute(torch.from_numpy(encoded.values))
-                ]
+                results = _blank(compute(torch.from_numpy(encoded.values)), encoded.unknown.any(1))
                 rows, empty = rows + len(chunk.lines), empty + results[0].null_count
                 bar.update(len(chunk.lines))
                 yield [*(chunk.columns[position] for position in kept), *results]
@@ -69,8 +70,53 @@ def annotate(
     for fault in faults.values():
         log.warning("%s", fault)
     if empty:
-        log.warning("%s of %s rows have a missing or unknown value, and no result", f"{empty:,}", f"{rows:,}")
+        log.warning(
+            "%s of %s rows have a missing or unknown value, and no result",
+            f"{empty:,}",
+            f"{rows:,}",
+        )
     return rows
+
+
+def annotate_images(
+    source: Path, shape: Shape, compute: Compute, names: Sequence[str], output: Path
+) -> int:
+    """Write a row for each image of a folder, a file or an NPZ. An unreadable one is named."""
+    if source.suffix.lower() in arrays.SUFFIXES and source.is_file():
+        stored = np.concatenate([part.pixels for part in arrays.read_arrays(source).values()])
+        labels = [str(index) for index in range(len(stored))]
+
+        def read(index: int) -> np.ndarray:
+            return arrays.as_images(stored[index : index + 1], shape)[0]
+    else:
+        is_image = source.suffix.lower() in SUFFIXES and source.is_file()
+        paths = [source] if is_image else find_images(source)
+        labels = [source.name if is_image else str(path.relative_to(source)) for path in paths]
+
+        def read(index: int) -> np.ndarray:
+            return read_image(paths[index], shape)
+
+    if not labels:
+        raise InputError(f"there are no images in {source}")
+
+    def chunks() -> Iterator[Columns]:
+        for start in tqdm(range(0, len(labels), IMAGES_AT_ONCE), disable=None, leave=False):
+            batch = labels[start : start + IMAGES_AT_ONCE]
+            pixels, failed = np.zeros((len(batch), *shape), np.uint8), np.zeros(len(batch), bool)
+            for offset in range(len(batch)):
+                try:
+                    pixels[offset] = read(start + offset)
+                except InputError as error:
+                    failed[offset] = True
+                    log.warning("%s", error)
+            yield [pa.array(batch), *_blank(compute(torch.from_numpy(pixels)), failed)]
+
+    write_table(output, ["image", *names], chunks())
+    return len(labels)
+
+
+def _blank(columns: Columns, rows: np.ndarray) -> Columns:
+    return [pc.if_else(rows, None, column) for column in columns]
 
 
 def _pieces(chunks: Iterator[Chunk], repeat: int) -> Iterator[Chunk]:

@@ -46,8 +46,12 @@ def _run_in_sweep(
     from odeflow.cli.session import carry_on, print_summary, start, writes_files
 
     job = {"overrides": overrides, "status": "running"}
-    if folder.holds_run and (not folder.job.exists() or read_json(folder.job)["overrides"] != overrides):
-        raise InputError(f"{folder.path} holds a run with other settings: set a new hydra.sweep.dir")
+    if folder.holds_run and (
+        not folder.job.exists() or read_json(folder.job)["overrides"] != overrides
+    ):
+        raise InputError(
+            f"{folder.path} holds a run with other settings: set a new hydra.sweep.dir"
+        )
     if folder.metrics.exists():
         log.info("job %s is finished already", folder.path.name)
         write_json(folder.job, job | {"status": "finished"})

@@ -47,7 +47,9 @@ def build_parser() -> argparse.ArgumentParser:
     command("resume", "carry on an interrupted run", "RUN", epilog=moved)
     other_solver = f"Add solver=NAME, solver.rtol=... or solver.steps=... to change solver. {moved}"
     command("evaluate", "compute the test metrics again", "RUN", epilog=other_solver)
-    unclear = "For an ambiguous table add data.delimiter=, data.decimal=, data.header= or data.sheet=."
+    unclear = (
+        "For an ambiguous table add data.delimiter=, data.decimal=, data.header= or data.sheet=."
+    )
     sample = command("sample", "draw new rows or images", "RUN")
     sample.add_argument("-n", type=int, help="how many (with --given: for each of its rows)")
     sample.add_argument("--given", type=_path, metavar="FILE", help="a table of contexts")
@@ -56,6 +58,15 @@ def build_parser() -> argparse.ArgumentParser:
     predict = command("predict", "add each row's predicted class", "RUN", "FILE", epilog=unclear)
     for sub in (sample, score, predict):
         sub.add_argument("-o", "--output", type=_path, required=True, metavar="FILE")
+    verdict = f"Exits with status 3 if it finds a problem. {moved}"
+    command("diagnose", "check whether a model's numbers can be trusted", "RUN", epilog=verdict)
+    report = command("report", "tables and plots over a sweep", "SWEEP_DIR")
+    limits = "the test figures between performance classes"
+    report.add_argument("--classes", type=float, nargs="+", metavar="LIMIT", help=limits)
+    dashboard = command("dashboard", "build the W&B workspace for these runs")
+    dashboard.add_argument("--entity", help="by default, WANDB_ENTITY")
+    dashboard.add_argument("--project", default="odeflow")
+    dashboard.add_argument("--dry-run", action="store_true", help="print it and send nothing")
     return parser
 
 

@@ -26,7 +26,12 @@ def quote_override(override: str, multirun: bool) -> str:
     left, equals, value = override.partition("=")
     key = key_of(override)
     is_quoted = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
-    if not equals or is_quoted or value == "null" or key not in DATA_PATHS + FOLDERS + TEXTS + LISTS:
+    if (
+        not equals
+        or is_quoted
+        or value == "null"
+        or key not in DATA_PATHS + FOLDERS + TEXTS + LISTS
+    ):
         return override
     if key in FOLDERS:
         return f"{left}={_quote(os.path.expanduser(value), interpolate=True)}"
@@ -44,10 +49,14 @@ def quote_override(override: str, multirun: bool) -> str:
 def _quote(text: str, interpolate: bool = False) -> str:
     from hydra.core.override_parser.types import Quote, QuotedString
 
-    return QuotedString(text if interpolate else text.replace("${", r"\${"), Quote.single).with_quotes()
+    return QuotedString(
+        text if interpolate else text.replace("${", r"\${"), Quote.single
+    ).with_quotes()
 
 
-def parse_overrides(overrides: Sequence[str], allowed: Sequence[str], command: str) -> dict[str, Any]:
+def parse_overrides(
+    overrides: Sequence[str], allowed: Sequence[str], command: str
+) -> dict[str, Any]:
     """The values of overrides whose keys are, or lie under, one of `allowed`."""
     values = {}
     for override in overrides:

@@ -45,4 +45,6 @@ def protect_inputs(output: Path, run: StoredRun, *inputs: Path | None) -> None:
     trained_on = [data.get(key.removeprefix("data.")) for key in DATA_PATHS]
     for path in map(Path, filter(None, [*inputs, *own, *trained_on])):
         if output.exists() and path.exists() and output.samefile(path):
-            raise InputError(f"the output {output} would overwrite {path.name}: choose another name")
+            raise InputError(
+                f"the output {output} would overwrite {path.name}: choose another name"
+            )

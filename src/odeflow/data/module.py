@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 
+from odeflow.data.images.augmentation import Augmentation
 from odeflow.data.splits import Rows, Splits
 from odeflow.errors import check_positive
 
@@ -43,6 +44,7 @@ class DataModule(LightningDataModule):
         batch_size: Rows in a training batch, on each rank.
         val_rows: Validate on at most this many rows.
         epoch_steps: Steps in one of the Trainer's epochs; by default, one pass over the rows.
+        augmentation: For training images.
     """
 
     def __init__(
@@ -52,13 +54,14 @@ class DataModule(LightningDataModule):
         seed: int = 0,
         val_rows: int = 5_000,
         epoch_steps: int | None = None,
+        augmentation: Augmentation | None = None,
     ) -> None:
         super().__init__()
         check_positive("data.batch_size", batch_size, whole=True)
         check_positive("trainer.val_rows", val_rows, whole=True)
         self.splits = source if isinstance(source, Splits) else source.load()
         self.batch_size, self.seed, self.val_rows = batch_size, seed, val_rows
-        self.epoch_steps = epoch_steps
+        self.epoch_steps, self.augmentation = epoch_steps, augmentation
         self.batches_drawn = 0
 
     def train_dataloader(self) -> Loader:
@@ -82,14 +85,20 @@ class DataModule(LightningDataModule):
         self.batches_drawn = state_dict["batches_drawn"]
 
     def _next_batch(self) -> Rows:
-        rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        rank, ranks = (
+            (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        )
         count = len(self.splits.train.x)
         epoch, start = divmod((self.batches_drawn * ranks + rank) * self.batch_size, count)
         epochs = range(epoch, epoch + math.ceil((start + self.batch_size) / count))
         orders = [_shuffled(count, self.seed, number) for number in epochs]
         order = orders[0] if len(orders) == 1 else torch.cat(orders)
         self.batches_drawn += 1
-        return self.splits.train.take(order[start : start + self.batch_size])
+        rows = self.splits.train.take(order[start : start + self.batch_size])
+        if self.augmentation is None or self.augmentation == Augmentation():
+            return rows
+        rng = np.random.default_rng([self.seed, self.batches_drawn, rank + 1])
+        return Rows(self.augmentation(rows.x, rng), rows.y)
 
 
 @lru_cache(maxsize=2)

@@ -78,7 +78,9 @@ def split_indices(
         members = order[strata[order] == stratum]
         place = (np.arange(len(members)) + 0.5) / len(members)
         side[members] = np.searchsorted(np.cumsum(shares), place)
-    train, *held_out = (np.flatnonzero(side[groups] == k) for k in (len(shares), *range(len(shares))))
+    train, *held_out = (
+        np.flatnonzero(side[groups] == k) for k in (len(shares), *range(len(shares)))
+    )
     unfilled = any(share and not len(rows) for share, rows in zip(shares, held_out, strict=True))
     if len(train) < MIN_TRAINING_ROWS or unfilled:
         raise InputError(

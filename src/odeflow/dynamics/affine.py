@@ -13,17 +13,19 @@ class Affine(NamedTuple):
     Attributes:
         weight: W, of shape (out, in). With `mix`, several of them: (count, out, in).
         mix: Each row's coefficients on the weights, (batch, count).
+        update: Each row's (in, rank) and (rank, out) factors of a term added outside the gate.
     """
 
     weight: Tensor
     shift: Tensor
     gate: Tensor | None = None
     mix: Tensor | None = None
+    update: tuple[Tensor, Tensor] | None = None
 
     @property
     def is_plain(self) -> bool:
         """Whether `weight` alone is the linear part, the same for every row."""
-        return self.gate is None and self.mix is None
+        return self.gate is None and self.mix is None and self.update is None
 
     def folded(self) -> "Affine":
         """Move whatever all rows share into the weight, where it is paid for once."""
@@ -45,4 +47,9 @@ class Affine(NamedTuple):
         else:
             products = F.linear(vectors, self.weight.flatten(0, 1))
             product = (products.unflatten(-1, self.weight.shape[:2]) * self.mix[..., None]).sum(-2)
-        return product if self.gate is None else product * self.gate
+        if self.gate is not None:
+            product = product * self.gate
+        if self.update is not None:
+            narrow = torch.einsum("...bi,bik->...bk", vectors, self.update[0])
+            product = product + torch.einsum("...bk,bko->...bo", narrow, self.update[1])
+        return product

@@ -63,8 +63,8 @@ class ConcatSquash(Squash):
         self.drift = _uniform(outputs, fan_in=1)
 
     def forward(self, t: Tensor) -> Affine:
-        weight, shift, gate, _ = super().forward(t)
-        return Affine(weight, torch.addcmul(shift, self.drift, t), gate)
+        layer = super().forward(t)
+        return Affine(layer.weight, torch.addcmul(layer.shift, self.drift, t), layer.gate)
 
 
 class Blend(nn.Module):
@@ -83,21 +83,23 @@ class Blend(nn.Module):
 class Hyper(nn.Module):
     """W(t) x + b(t), both from a network of t with one tanh layer."""
 
-    def __init__(self, inputs: int, outputs: int, units: int = 8) -> None:
+    def __init__(self, inputs: int, outputs: int, units: int = 8, bias: bool = True) -> None:
         super().__init__()
         self.unit_rate = _uniform(units, fan_in=1)
         self.unit_bias = _uniform(units, fan_in=1)
         # Entry 0 is the hypernetwork's output bias. The others start at zero: constant in time.
         self.weights = nn.Parameter(torch.zeros(units + 1, outputs, inputs))
-        self.biases = nn.Parameter(torch.zeros(units + 1, outputs))
+        self.biases = nn.Parameter(torch.zeros(units + 1, outputs)) if bias else None
         with torch.no_grad():
             self.weights[0] = _uniform(outputs, inputs, fan_in=inputs)
-            self.biases[0] = _uniform(outputs, fan_in=inputs)
+            if self.biases is not None:
+                self.biases[0] = _uniform(outputs, fan_in=inputs)
 
     def forward(self, t: Tensor) -> Affine:
         units = torch.addcmul(self.unit_bias, self.unit_rate, t).tanh()
         mix = torch.hstack([torch.ones_like(t), units])
-        return Affine(self.weights, mix @ self.biases, mix=mix)
+        shift = t.new_zeros(self.weights.shape[1]) if self.biases is None else mix @ self.biases
+        return Affine(self.weights, shift, mix=mix)
 
 
 BLOCKS: dict[str, type[nn.Module]] = {

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,13 +13,13 @@ from odeflow.dynamics.activations import ACTIVATIONS
 from odeflow.dynamics.field import ClosedFormField, Linearisation, as_time, trace_by_tangents
 from odeflow.errors import InputError, check_choice, check_positive
 
-FREQUENCIES = 8
+WAVES = 16
 # Fine detail appears close to t = 0, which sqrt(t + this) stretches while staying smooth.
 TIME_FLOOR = 1e-3
 
 
 class ResidualField(ClosedFormField):
-    """h <- h + act(A h + c) * tanh(B h), where c comes from sinusoids of sqrt(t) and the context.
+    """h <- h + act(A [h; c]) * tanh(B [h; c]), where c is sinusoids of sqrt(t), 1 and the context.
 
     The gate lets a narrow network form products of its inputs; being bounded, it keeps the field's
     growth linear, so solves cannot blow up far from the data. The output layer starts at zero.
@@ -28,6 +29,7 @@ class ResidualField(ClosedFormField):
     """
 
     frequencies: Tensor
+    phases: Tensor
 
     def __init__(
         self,
@@ -39,32 +41,34 @@ class ResidualField(ClosedFormField):
         super().__init__()
         if len(set(hidden)) != 1:
             raise InputError(f"a residual field needs equal dynamics.hidden widths; got {hidden}")
-        width, features = hidden[0], 2 * FREQUENCIES + context_dim
-        check_positive("each of dynamics.hidden", width, whole=True)
-        self.dim, self.context_dim = dim, context_dim
+        check_positive("each of dynamics.hidden", width := hidden[0], whole=True)
+        self.dim, self.context_dim, self.width = dim, context_dim, width
         self.activation = check_choice("dynamics.activation", activation, ACTIVATIONS)
-        self.entry = nn.Linear(dim + features, width)
-        self.layers = nn.ModuleList(nn.Linear(width, 2 * width) for _ in hidden)
-        self.shifts = nn.ModuleList(nn.Linear(features, width, bias=False) for _ in hidden)
-        self.exit = nn.Linear(width, dim)
+        # Waves alternate between cosine and sine. The first is constant and stands in for biases,
+        # so that a layer is one matrix: an optimiser's cost grows with the number of tensors.
+        waves = torch.arange(WAVES)
+        self.register_buffer("frequencies", (waves + 1) // 2 * math.pi / 2, persistent=False)
+        self.register_buffer("phases", waves % 2 * math.pi / 2, persistent=False)
+        features = WAVES + context_dim
+        self.entry = nn.Linear(dim + features, width, bias=False)
+        self.layers = nn.ModuleList(nn.Linear(width + features, 2 * width, False) for _ in hidden)
+        self.exit = nn.Linear(width, dim, bias=False)
         nn.init.zeros_(self.exit.weight)
-        nn.init.zeros_(self.exit.bias)
-        frequencies = torch.arange(1, FREQUENCIES + 1) * math.pi / 2
-        self.register_buffer("frequencies", frequencies, persistent=False)
 
     def forward(self, t: Tensor | float, x: Tensor, context: Tensor | None = None) -> Tensor:
-        hidden, features = self._enter(as_time(t, x), x, context)
-        for index in range(len(self.layers)):
-            signal, gate = self._branches(index, hidden, features)
+        features = self._features(as_time(t, x), x, context)
+        hidden = _apply(self.entry, x, features)
+        for layer in self.layers:
+            signal, gate = _apply(layer, hidden, features).chunk(2, 1)
             value = ACTIVATIONS[self.activation].value(signal)
             hidden = torch.addcmul(hidden, value, ACTIVATIONS["tanh"].value(gate))
         return self.exit(hidden)
 
     def linearise(self, t: Tensor, x: Tensor, context: Tensor | None = None) -> Linearisation:
-        hidden, features = self._enter(as_time(t, x), x, context)
-        slopes = []
-        for index in range(len(self.layers)):
-            signal, gate = self._branches(index, hidden, features)
+        features = self._features(as_time(t, x), x, context)
+        hidden, slopes = _apply(self.entry, x, features), []
+        for layer in self.layers:
+            signal, gate = _apply(layer, hidden, features).chunk(2, 1)
             value, value_slope = ACTIVATIONS[self.activation].value_and_slope(signal)
             gate, gate_slope = ACTIVATIONS["tanh"].value_and_slope(gate)
             hidden = torch.addcmul(hidden, value, gate)
@@ -72,21 +76,26 @@ class ResidualField(ClosedFormField):
         push = partial(self._push, slopes)
         return Linearisation(self.exit(hidden), push, partial(trace_by_tangents, push, x))
 
-    def _enter(self, t: Tensor, x: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _features(self, t: Tensor, x: Tensor, context: Tensor | None) -> Tensor:
         self.check_context(context)
-        angles = (t + TIME_FLOOR).abs().sqrt() * self.frequencies
-        features = torch.cat([angles.sin(), angles.cos()], -1)
-        if context is not None:
-            features = torch.cat([features.expand(len(x), -1), context.expand(len(x), -1)], 1)
-        return self.entry(torch.cat([x, features.expand(len(x), -1)], 1)), features
-
-    def _branches(self, index: int, hidden: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        signal, gate = self.layers[index](hidden).chunk(2, 1)
-        return signal + self.shifts[index](features), gate
+        waves = ((t + TIME_FLOOR).abs().sqrt() * self.frequencies - self.phases).cos()
+        if context is None:
+            return waves
+        return torch.cat([waves.expand(len(x), -1), context.expand(len(x), -1)], 1)
 
     def _push(self, slopes: list[tuple[Tensor, Tensor]], tangents: Tensor) -> Tensor:
         tangents = F.linear(tangents, self.entry.weight[:, : self.dim])
         for layer, (signal_slope, gate_slope) in zip(self.layers, slopes, strict=True):
-            signal, gate = F.linear(tangents, layer.weight).chunk(2, -1)
+            signal, gate = F.linear(tangents, layer.weight[:, : self.width].contiguous()).chunk(
+                2, -1
+            )
             tangents = torch.addcmul(tangents, signal, signal_slope).addcmul_(gate, gate_slope)
         return F.linear(tangents, self.exit.weight)
+
+
+def _apply(layer: Any, x: Tensor, features: Tensor) -> Tensor:
+    """layer([x; features]). Features that all rows share become a bias."""
+    if features.ndim == 2:
+        return layer(torch.cat([x, features], 1))
+    weight, feature_weight = layer.weight.split([x.shape[1], len(features)], 1)
+    return F.linear(x, weight, feature_weight @ features)

@@ -133,7 +133,9 @@ class CNF(Integrator):
         probe = draw_probe(x, self.noise) if penalties or not exact else None
         zeros = x.new_zeros(len(x))
         state = (x, zeros, zeros, zeros) if penalties else (x, zeros)
-        z, log_det, *costs = self._carry(state, context, reverse, Integrands(exact, probe, penalties))
+        z, log_det, *costs = self._carry(
+            state, context, reverse, Integrands(exact, probe, penalties)
+        )
         kinetic, jacobian = (cost.abs() for cost in costs) if penalties else (zeros, zeros)
         return Transformed(z, log_det, kinetic, jacobian)
 
@@ -159,7 +161,7 @@ class CNF(Integrator):
             return ODE(lambda t, state: (velocity(field, t, state[0], context),), parameters)
         slopes = flow_slopes
         if isinstance(field, ClosedFormField):
-            slopes = self.compilation.choose(flow_slopes, x)
+            slopes = self.compilation.choose(flow_slopes, self.training)
         unchecked = 2 * integrands.penalties
         return ODE(
             lambda t, state: slopes(field, t, state[0], context, integrands),

@@ -11,6 +11,7 @@ from odeflow.errors import InputError, check_positive
 from odeflow.flows.cnf import CNF
 from odeflow.flows.columns import ColumnTransform
 from odeflow.flows.discrete import DiscreteFlow
+from odeflow.flows.trace_free import TraceFreeFlow
 from odeflow.models.features import Features
 from odeflow.models.model import Model
 
@@ -43,7 +44,7 @@ class DensityModel(Model):
 
     def __init__(
         self,
-        flow: CNF | DiscreteFlow,
+        flow: CNF | TraceFreeFlow | DiscreteFlow,
         transform: ColumnTransform,
         context: Features | None = None,
         constants: Sequence[float | None] | None = None,

@@ -63,7 +63,9 @@ class Control(NamedTuple):
         if not 1e-15 < roughness < math.inf:
             # A field at rest, as one that starts at zero is, gives no scale: let the error decide.
             return abs(span)
-        return min(100 * abs(probe) if speed > 1e-5 else math.inf, (0.01 / roughness) ** (1 / order))
+        return min(
+            100 * abs(probe) if speed > 1e-5 else math.inf, (0.01 / roughness) ** (1 / order)
+        )
 
 
 def step_factor(ratio: float, order: int) -> float:

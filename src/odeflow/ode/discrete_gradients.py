@@ -65,7 +65,5 @@ def _pull_back(stepper: Stepper, ode: ODE, taken: Taken, grads: State) -> tuple[
         step = stepper.method.step(ode, taken.t, taken.h, state, slope or None, estimate=False)
         outputs = zip((*step.state, *(step.slope or ())), grads, strict=False)
         product = torch.stack([(output * grad).sum() for output, grad in outputs]).sum()
-    pulled = torch.autograd.grad(
-        product, (*state, *slope, *ode.parameters), materialize_grads=True
-    )
+    pulled = torch.autograd.grad(product, (*state, *slope, *ode.parameters), materialize_grads=True)
     return pulled[: len(state) + len(slope)], pulled[len(state) + len(slope) :]

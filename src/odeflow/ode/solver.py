@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import torch
 
-from odeflow.errors import check_choice, check_positive
+from odeflow.errors import InputError, check_choice, check_positive
 from odeflow.ode.control import NORMS, Control
 from odeflow.ode.discrete_gradients import backprop, checkpoint
 from odeflow.ode.problem import ODE, State
+from odeflow.ode.rosenbrock import Rosenbrock
 from odeflow.ode.statistics import SolveStats, start_stats
 from odeflow.ode.stepper import Stepper
 from odeflow.ode.tableaus import TABLEAUS, Tableau
 
-METHODS = (*TABLEAUS, "dopri8")
+METHODS = (*TABLEAUS, "dopri8", "implicit")
 GRADIENTS = ("backprop", "checkpoint", "adjoint")
 DEFAULT_STEPS = 16
 TIGHT_TOLERANCE = 1e-5
@@ -62,6 +63,11 @@ class Solver:
         check_positive("solver.rtol", self.rtol, zero=True)
         check_positive("solver.atol", self.atol)
         check_positive("solver.max_evaluations", self.max_evaluations, whole=True)
+        if (self.method, self.gradient) == ("implicit", "adjoint"):
+            raise InputError(
+                "gradient=adjoint does not apply to solver=implicit, since a stiff field is "
+                "unstable in reverse: use gradient=checkpoint"
+            )
         if self.steps is not None:
             check_positive("solver.steps", self.steps, whole=True)
         elif not self.tableau.adaptive:
@@ -72,7 +78,9 @@ class Solver:
         return self.steps is None
 
     @property
-    def tableau(self) -> Tableau:
+    def tableau(self) -> Tableau | Rosenbrock:
+        if self.method == "implicit":
+            return Rosenbrock()
         if self.method in TABLEAUS:
             return TABLEAUS[self.method]
         from odeflow.ode.torchdiffeq_bridge import dopri8_tableau
@@ -82,7 +90,8 @@ class Solver:
     def tightened(self) -> "Solver":
         """A solver fit to report figures with, and no looser than this one."""
         rtol, atol = (min(value, TIGHT_TOLERANCE) for value in (self.rtol, self.atol))
-        return replace(self, method="dopri5", rtol=rtol, atol=atol, steps=None, norm="row")
+        method = "implicit" if self.method == "implicit" else "dopri5"
+        return replace(self, method=method, rtol=rtol, atol=atol, steps=None, norm="row")
 
     def solve(
         self, ode: ODE, state: State, start: float, end: float, first_step: float | None = None
@@ -97,7 +106,9 @@ class Solver:
             return Solution(state, stats, first_step)
         norm, checked = NORMS[self.norm], len(state) - ode.unchecked
         control = Control(self.rtol, self.atol, lambda parts: norm(parts[:checked]))
-        stepper = Stepper(self.tableau, control, self.steps, self.max_evaluations, stats, first_step)
+        stepper = Stepper(
+            self.tableau, control, self.steps, self.max_evaluations, stats, first_step
+        )
         ode = ode._replace(parameters=tuple(p for p in ode.parameters if p.requires_grad))
         needs_gradient = torch.is_grad_enabled() and any(
             tensor.requires_grad for tensor in (*state, *ode.parameters)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from odeflow.ode.control import Control, step_factor
 from odeflow.ode.problem import ODE, SolverError, State
+from odeflow.ode.rosenbrock import Rosenbrock
 from odeflow.ode.statistics import SolveStats
 from odeflow.ode.tableaus import Tableau
 
@@ -36,7 +37,7 @@ class Stepper:
         history: If a list, it receives each accepted step.
     """
 
-    method: Tableau
+    method: Tableau | Rosenbrock
     control: Control
     steps: int | None
     max_evaluations: int
@@ -117,5 +118,5 @@ class Stepper:
     def _underflow(t: float, h: float, ratio: float) -> SolverError:
         if not math.isfinite(ratio):
             return SolverError(NON_FINITE, t, h, NON_FINITE_REMEDY)
-        remedy = "the field is stiff or blows up: loosen solver.rtol and solver.atol"
+        remedy = "the field is stiff or blows up: loosen solver.rtol, or try solver=implicit"
         return SolverError("the step size underflowed", t, h, remedy)

@@ -64,19 +64,20 @@ class Tableau:
         slopes = [slope or ode.derivative(times[0], moving)]
         ends_on_state = self.reuses_last and not self.lagged
         for time, row in zip(times[1:], self.stages[: -1 if ends_on_state else None], strict=False):
-            slopes.append(ode.derivative(time, _advance(moving, h, row, slopes)))
-        new_state = _advance(state, h, self.weights, slopes)
+            slopes.append(ode.derivative(time, advance(moving, h, row, slopes)))
+        new_state = advance(state, h, self.weights, slopes)
         if not estimate:
             return Step(new_state, slopes[-1] if self.lagged else None, ())
         if ends_on_state:
             slopes.append(ode.derivative(times[-1], new_state[: len(moving)]))
         with torch.no_grad():
             zeros = tuple(torch.zeros_like(part) for part in state)
-            error = _advance(zeros, h, self.error_weights, slopes)
+            error = advance(zeros, h, self.error_weights, slopes)
         return Step(new_state, slopes[-1] if self.reuses_last else None, error)
 
 
-def _advance(state: State, h: float, weights: Weights, slopes: Sequence[State]) -> State:
+def advance(state: State, h: float, weights: Weights, slopes: Sequence[State]) -> State:
+    """state + h * the weighted sum of the slopes."""
     advanced: list[Tensor] = []
     for index, part in enumerate(state):
         for weight, slope in zip(weights, slopes, strict=False):

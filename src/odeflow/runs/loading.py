@@ -1,12 +1,13 @@
 """Open a stored run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from odeflow.models.model import Model
+from odeflow.ode import Integrator, Solver
 from odeflow.randomness import seeded
 from odeflow.runs.assembly import build_model, family_of
 from odeflow.runs.checkpoints import Record, read_checkpoint
@@ -19,6 +20,7 @@ class StoredRun:
     folder: RunFolder
     record: Record
     weights: dict[str, torch.Tensor]
+    step: int
 
     @classmethod
     def open(cls, path: str | Path) -> "StoredRun":
@@ -29,7 +31,7 @@ class StoredRun:
         checkpoint = read_checkpoint(path)
         stored = checkpoint["state_dict"].items()
         weights = {name.removeprefix("model."): value for name, value in stored}
-        return cls(folder, Record.of(checkpoint), weights)
+        return cls(folder, Record.of(checkpoint), weights, checkpoint["global_step"])
 
     def build(self, device: str | torch.device = "cpu") -> Model:
         """The model, in evaluation mode."""
@@ -37,6 +39,14 @@ class StoredRun:
             model = build_model(self.record.config, self.record.schema)
         model.load_state_dict(self.weights)
         return model.to(device).eval()
+
+    def training_solver(self, integrator: Integrator) -> Solver:
+        """The solver at the tolerance that its schedule had reached when these weights were saved."""
+        rows = [row for row in self.folder.read_history() if row["step"] <= self.step]
+        reached = next((row for row in reversed(rows) if "solver/rtol" in row), None)
+        if reached is None:
+            return integrator.solver
+        return replace(integrator.solver, rtol=reached["solver/rtol"], atol=reached["solver/atol"])
 
     def trained(self, device: str | torch.device = "cpu") -> Any:
         model = self.build(device).requires_grad_(False)

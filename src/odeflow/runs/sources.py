@@ -17,6 +17,8 @@ SOURCES = {
     "images": "images.folders.ImageSource",
     **dict.fromkeys(["mnist", "cifar10", "frey"], "images.public.PublicImageSource"),
 }
+# Keys of the data group that concern batches and not the source.
+LOADER_KEYS = ("batch_size", "crop", "flip")
 IMAGE_DATA = ("images", "mnist", "cifar10", "frey")
 
 
@@ -27,7 +29,7 @@ def source_class(name: str) -> Any:
 
 def load_splits(config: Config) -> Splits:
     data = config["data"]
-    settings = {key: value for key, value in data.items() if key != "batch_size"}
+    settings = {key: value for key, value in data.items() if key not in LOADER_KEYS}
     labelled = config["model"]["name"] in ("node", "resnet")
     if "_target_" in data:
         from pytorch_lightning import LightningDataModule
@@ -37,7 +39,9 @@ def load_splits(config: Config) -> Splits:
         make = find_class(data["_target_"], LightningDataModule)
         return drain(lambda: construct(make, settings, batch_size=1024), labelled)
     make = source_class(data["name"])
-    return construct(make, settings, name=data["name"], seed=config["seed"], labelled=labelled).load()
+    return construct(
+        make, settings, name=data["name"], seed=config["seed"], labelled=labelled
+    ).load()
 
 
 def reload_splits(record: Record) -> Splits:

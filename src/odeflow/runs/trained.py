@@ -1,8 +1,9 @@
 """What `odeflow.load` returns: a model together with the names and labels of its data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,9 @@ from odeflow.data.tables.schema import Schema
 from odeflow.errors import InputError, check_positive
 from odeflow.flows.distribution import FlowDistribution
 from odeflow.models.density import DensityModel
+from odeflow.data.images.arrays import as_images
+from odeflow.models.classifier import Classifier
+from odeflow.models.vae import VAE
 from odeflow.runs.checkpoints import Record
 
 
@@ -72,6 +76,59 @@ class TrainedDensity:
         return encoded.expand(rows, -1)
 
 
+class TrainedClassifier:
+    """Takes a table as `TrainedDensity` does, or a batch of images as an array or tensor.
+
+    Attributes:
+        classes: The labels, in the order of the probabilities.
+    """
+
+    def __init__(self, model: Classifier, record: Record) -> None:
+        self.model, self.config = model, record.config
+        image = record.schema.get("image")
+        self.shape = image["shape"] if image else None
+        self.schema = None if image else Schema.from_dict(record.schema["table"])
+        self.columns = [column.name for column in self.schema.columns] if self.schema else []
+        self.classes = image["classes"] if image else record.schema["table"]["target"]["categories"]
+
+    def probabilities(self, x: Any) -> Tensor:
+        """(examples, classes). A missing input is filled in; a row with none at all gives NaN."""
+        encoded = encode_rows(x, self.schema.columns) if self.schema else _images(x, self.shape)
+        return self.probabilities_encoded(encoded)
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The likeliest label of each example, as text; empty where there is none."""
+        probabilities = self.probabilities(x)
+        choices = probabilities.argmax(1).masked_fill(probabilities[:, 0].isnan(), -1)
+        return np.array([*self.classes, ""])[choices.cpu().numpy()]
+
+    def probabilities_encoded(self, x: Tensor) -> Tensor:
+        probabilities = self.model.log_probabilities(x).double().softmax(1)
+        return probabilities.masked_fill(x.flatten(1).isnan().all(1, keepdim=True), torch.nan)
+
+
+class TrainedVAE:
+    """Takes batches of images, and returns uint8 tensors of (count, channels, height, width)."""
+
+    def __init__(self, model: VAE, record: Record) -> None:
+        self.model, self.config, self.shape = model, record.config, model.shape
+
+    def log_prob(self, images: Any) -> Tensor:
+        """Each image's importance-sampled log-likelihood, in nats."""
+        return self.model.log_prob(_images(images, self.shape))
+
+    def sample(self, n: int) -> Tensor:
+        check_positive("n", n, whole=True)
+        return self.model.sample(n)
+
+    def reconstruct(self, images: Any) -> Tensor:
+        return self.model.decode(self.model.encode(_images(images, self.shape)))
+
+
+def _images(images: Any, shape: Sequence[int] | None) -> Tensor:
+    return torch.tensor(as_images(images.cpu() if isinstance(images, Tensor) else images, shape))
+
+
 def _is_complete(context: Tensor | None, rows: int) -> Tensor:
     return torch.ones(rows, dtype=torch.bool) if context is None else context.isfinite().all(1)
 
@@ -80,4 +137,8 @@ def _take(context: Tensor | None, rows: Tensor) -> Tensor | None:
     return None if context is None else context[rows]
 
 
-TRAINED: dict[str, Callable[[Any, Record], Any]] = {"density": TrainedDensity}
+TRAINED: dict[str, Callable[[Any, Record], Any]] = {
+    "density": TrainedDensity,
+    "classifier": TrainedClassifier,
+    "vae": TrainedVAE,
+}

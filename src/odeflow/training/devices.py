@@ -47,7 +47,9 @@ def local_processes(strategy: Config) -> int:
     devices = (torch.cuda.device_count() if is_gpu else 2) if devices == "auto" else devices
     check_positive("strategy.devices", devices, whole=True)
     if is_gpu and devices > torch.cuda.device_count():
-        raise InputError(f"strategy.devices is {devices}; there are {torch.cuda.device_count()} GPUs")
+        raise InputError(
+            f"strategy.devices is {devices}; there are {torch.cuda.device_count()} GPUs"
+        )
     return devices
 
 

@@ -39,7 +39,10 @@ class HistoryLogger(Logger):
         self.columns = ["step", *STEP_METRICS, *FAMILY_METRICS[family]]
         self._pending: dict[str, float] = {}
         rows = [row for row in folder.read_history() if row["step"] <= start_step]
-        write_text(folder.history, self._format([dict(zip(self.columns, self.columns, strict=True)), *rows]))
+        write_text(
+            folder.history,
+            self._format([dict(zip(self.columns, self.columns, strict=True)), *rows]),
+        )
 
     @property
     def name(self) -> str:

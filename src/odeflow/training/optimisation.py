@@ -63,5 +63,8 @@ class Optimisation:
             return self.lr * 0.1 ** min(2, max(0, longest_plateau - 1) // self.plateau_patience)
         if self.schedule == "constant" or not 0 < steps < math.inf:
             return self.lr
-        rising, falling = (step + 1) / (WARMUP_SHARE * steps), (1 - step / steps) / (1 - WARMUP_SHARE)
+        rising, falling = (
+            (step + 1) / (WARMUP_SHARE * steps),
+            (1 - step / steps) / (1 - WARMUP_SHARE),
+        )
         return self.lr * min(1.0, rising, falling)

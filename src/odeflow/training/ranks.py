@@ -58,7 +58,9 @@ def run_on_ranks(work: Callable[[], None], count: int) -> None:
     if received:
         raise Interrupted(received[0])
     if status:
-        raise TrainingError(f"a rank ended with status {status}" if failures.empty() else failures.get())
+        raise TrainingError(
+            f"a rank ended with status {status}" if failures.empty() else failures.get()
+        )
 
 
 def _rank(

@@ -12,6 +12,7 @@ import torch
 from pytorch_lightning.loggers import Logger, WandbLogger
 
 from odeflow.analysis.evaluation import measure_test_set
+from odeflow.data.images.augmentation import Augmentation
 from odeflow.data.module import DataModule
 from odeflow.data.splits import Splits
 from odeflow.errors import InputError
@@ -44,8 +45,15 @@ class Run:
         self.task: Task[Any] = build_task(config, record.schema)
         self.callbacks = build_callbacks(config)
         self.counter = EvaluationCounter()
-        sizes = (config["data"]["batch_size"], config["seed"], settings["val_rows"])
-        self.data = DataModule(splits, *sizes, epoch_steps=settings["max_steps"])
+        data = config["data"]
+        self.data = DataModule(
+            splits,
+            data["batch_size"],
+            config["seed"],
+            settings["val_rows"],
+            epoch_steps=settings["max_steps"],
+            augmentation=Augmentation(data.get("crop", 0), data.get("flip", False)),
+        )
 
     def execute(self, resume: bool) -> None:
         """Train, test and plot. Under DDP every rank calls this, and only rank 0 writes."""
@@ -100,8 +108,9 @@ class Run:
         from odeflow.analysis.plots.curves import training_curves
         from odeflow.analysis.plots.gallery import model_figures
 
-        # A few dozen validation rows show no shape, so small data are drawn from the training rows.
-        rows = self.splits.val if len(self.splits.val.x) >= 500 else self.splits.train
+        # A few dozen validation rows show no shape, so a small table is drawn from its training rows.
+        is_small_table = family_of(self.config) == "density" and len(self.splits.val.x) < 500
+        rows = self.splits.train if is_small_table else self.splits.val
         figures = {"training": training_curves(self.folder.read_history(), model.figure)}
         figures |= model_figures(model, rows, self.record.schema)
         return save_figures(figures, self.folder.plots)

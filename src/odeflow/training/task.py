@@ -51,7 +51,10 @@ class Task(LightningModule, Generic[ModelType]):
     """
 
     def __init__(
-        self, model: ModelType, optimisation: Optimisation | None = None, patience: int | None = None
+        self,
+        model: ModelType,
+        optimisation: Optimisation | None = None,
+        patience: int | None = None,
     ) -> None:
         super().__init__()
         self.model = model
@@ -135,6 +138,7 @@ class Task(LightningModule, Generic[ModelType]):
         except SolverError as error:
             log.warning("validation failed at step %d: %s", self.global_step, error)
             figures = {self.model.figure: math.inf}
+        figures["loss"] = figures[self.model.figure]
         # Every rank validates on the same rows; taking one rank's figures keeps them in step.
         figures = self.trainer.strategy.broadcast(figures)
         self._log_figures("val", figures, batch)
@@ -185,7 +189,9 @@ class Task(LightningModule, Generic[ModelType]):
         cause = self._failure or "the loss or its gradient is not finite; lower optimizer.lr"
         if self.progress.skipped_in_a_row > self.optimisation.max_skipped:
             count = self.progress.skipped_in_a_row
-            raise TrainingError(f"{count} batches in a row failed at step {self.global_step}: {cause}")
+            raise TrainingError(
+                f"{count} batches in a row failed at step {self.global_step}: {cause}"
+            )
         if self.progress.skipped_in_a_row == 1:
             log.warning("skipped the batch of step %d: %s", self.global_step, cause)
 

@@ -8,11 +8,10 @@ from typing import Any
 
 from pytorch_lightning.loggers import WandbLogger
 
+from odeflow.analysis.dashboard import STEP
 from odeflow.errors import InputError, Interrupted
 from odeflow.runs.checkpoints import Config
 from odeflow.runs.folder import RunFolder
-
-STEP_AXIS = "trainer/global_step"
 
 
 @contextmanager
@@ -25,7 +24,11 @@ def tracked(config: Config, folder: RunFolder) -> Iterator[WandbLogger | None]:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    mode: Any = settings["mode"] or os.environ.get("WANDB_MODE") or _default_mode()
+    mode: Any = (
+        settings["mode"]
+        or os.environ.get("WANDB_MODE")
+        or ("online" if has_api_key() else "offline")
+    )
     try:
         run = wandb.init(
             **{key: settings[key] for key in ("project", "entity", "group", "tags", "id")},
@@ -40,8 +43,8 @@ def tracked(config: Config, folder: RunFolder) -> Iterator[WandbLogger | None]:
     except (wandb.Error, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"W&B did not start ({cause}): fix that, or add logger=none") from None
-    run.define_metric(STEP_AXIS)
-    run.define_metric("*", step_metric=STEP_AXIS)
+    run.define_metric(STEP)
+    run.define_metric("*", step_metric=STEP)
     status = 1
     try:
         yield WandbLogger(experiment=run)
@@ -65,8 +68,8 @@ def publish(
         run.log_artifact(model, name=f"model-{run.id}", type="model")
 
 
-def _default_mode() -> str:
+def has_api_key() -> bool:
     from requests.utils import get_netrc_auth
 
     host = os.environ.get("WANDB_BASE_URL") or "https://api.wandb.ai"
-    return "online" if os.environ.get("WANDB_API_KEY") or get_netrc_auth(host) else "offline"
+    return bool(os.environ.get("WANDB_API_KEY") or get_netrc_auth(host))

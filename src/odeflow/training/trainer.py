@@ -14,6 +14,8 @@ from odeflow.runs.checkpoints import Config
 from odeflow.runs.plugins import construct
 from odeflow.training.callbacks import AdaptiveTolerance, EvaluationBudget, ExponentialTolerance
 from odeflow.training.callbacks.run_state import SafeCheckpointIO, StepSeeds
+from odeflow.training.classifier import ClassifierTask
+from odeflow.training.vae import VAETask
 from odeflow.training.density import DensityTask, Objective
 from odeflow.training.devices import device_options
 from odeflow.training.optimisation import Optimisation
@@ -41,7 +43,9 @@ def build_task(config: Config, schema: dict[str, Any]) -> Task[Any]:
     shared = (Optimisation(**config["optimizer"]), config["trainer"]["patience"])
     if family_of(config) == "density":
         return DensityTask(model, *shared, Objective(**config["objective"]))
-    raise NotImplementedError
+    if family_of(config) == "classifier":
+        return ClassifierTask(model, *shared, config["model"]["label_smoothing"])
+    return VAETask(model, *shared, config["model"]["warmup_steps"])
 
 
 def build_callbacks(config: Config) -> list[Callback]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from functools import partial
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -29,11 +31,21 @@ def density_figures(model: DensityModel, rows: Rows, names: Sequence[str]) -> di
     if len(names) > 1:
         figures["pairs"] = _pairs(data, samples[: max(len(data), 500)], names[:PAIRED_COLUMNS])
     if x.shape[1] == len(names) == 2 and y is None:
-        figures["density"] = density_map(model.log_prob, x, names)
+        figures["density"] = density_map(partial(_centre_log_prob, model), x, names)
     if len(names) == 2 and isinstance(model.flow, CNF):
         few = Rows(x, y).take(slice(300)).to(model.device)
         figures["trajectories"] = trajectories(model.flow, *model.to_flow(*few)[:2])
     return figures
+
+
+def _centre_log_prob(model: DensityModel, x: Tensor) -> Tensor:
+    """One point of each cell is enough for a picture."""
+
+    def log_prob(x: Tensor) -> Tensor:
+        z, _, log_jacobian = model.to_flow(x, None, x.new_tensor(0.5))
+        return model.flow.log_prob(z) + log_jacobian
+
+    return model.in_chunks(log_prob, 1024, x)
 
 
 def density_map(log_prob: Callable[[Tensor], Tensor], x: Tensor, names: Sequence[str]) -> Figure:
@@ -41,7 +53,7 @@ def density_map(log_prob: Callable[[Tensor], Tensor], x: Tensor, names: Sequence
     across, up = (torch.linspace(*limit, GRID, dtype=x.dtype, device=x.device) for limit in limits)
     density = log_prob(torch.cartesian_prod(across, up)).exp().view(GRID, GRID).T.cpu()
     figure, (left, right) = canvas(1, 2, (4.4, 4.0))
-    left.scatter(*x.T.cpu(), s=4, alpha=0.5, color=BLUE, linewidths=0)
+    left.scatter(*x.T.cpu(), s=6 if len(x) > 500 else 14, alpha=0.6, color=BLUE, linewidths=0)
     left.set(xlim=limits[0], ylim=limits[1])
     image = right.imshow(density, origin="lower", extent=(*limits[0], *limits[1]), aspect="auto")
     figure.colorbar(image)

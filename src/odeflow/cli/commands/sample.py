@@ -1,14 +1,16 @@
 """odeflow sample: new rows or images, in the data's own columns and units."""
 
+import math
 import secrets
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
-from odeflow.cli.annotate import ROWS_AT_ONCE, annotate, number_columns
+from odeflow.cli.annotate import IMAGES_AT_ONCE, ROWS_AT_ONCE, annotate, number_columns
 from odeflow.cli.console import typed_path
 from odeflow.cli.stored import device, open_for_files, protect_inputs
 from odeflow.data.tables.reader import Table, open_table
@@ -16,16 +18,19 @@ from odeflow.data.tables.schema import Encoder, find_column
 from odeflow.data.tables.writer import Columns, write_table
 from odeflow.errors import InputError, check_positive
 from odeflow.randomness import seeded
-from odeflow.runs.trained import TrainedDensity
+from odeflow.runs.trained import TrainedDensity, TrainedVAE
+from odeflow.data.images.files import SUFFIXES, tile, write_image
+from odeflow.files import replacing
 
 
 def run(options: Namespace, overrides: list[str]) -> None:
     stored, form = open_for_files(options.run, overrides, "sample", ["density", "vae"])
     protect_inputs(options.output, stored, options.given)
     trained = stored.trained(device())
-    count = (1 if options.given else 1_000) if options.n is None else options.n
+    is_vae = isinstance(trained, TrainedVAE)
+    count = (1 if options.given else 64 if is_vae else 1_000) if options.n is None else options.n
     check_positive("-n", count, whole=True)
-    context = ", ".join(trained.context_columns)
+    context = "" if is_vae else ", ".join(trained.context_columns)
     if bool(context) != bool(options.given):
         raise InputError(
             f"this density is conditioned on {context}: add --given FILE with those columns"
@@ -33,7 +38,9 @@ def run(options: Namespace, overrides: list[str]) -> None:
             else "--given needs a run that was trained with data.context"
         )
     with seeded(secrets.randbits(32) if options.seed is None else options.seed):
-        if options.given:
+        if is_vae:
+            _write_images(trained, count, options.output)
+        elif options.given:
             count = _write_given(trained, open_table(options.given, form), count, options.output)
         else:
             write_table(options.output, trained.columns, _draw(trained, count))
@@ -61,3 +68,24 @@ def _write_given(trained: TrainedDensity, table: Table, repeat: int, output: Pat
         omit=replaced,
         repeat=repeat,
     )
+
+
+def _write_images(trained: TrainedVAE, count: int, output: Path) -> None:
+    """One sheet for a picture's name, one array for .npz or .npy, or else a folder of PNGs."""
+    suffix = output.suffix.lower()
+    if suffix in SUFFIXES:
+        write_image(tile(trained.sample(count).numpy(), math.ceil(math.sqrt(count))), output)
+    elif suffix in (".npz", ".npy"):
+        images = trained.sample(count).numpy()
+        with replacing(output) as partial, partial.open("wb") as file:
+            np.save(file, images) if suffix == ".npy" else np.savez(file, images=images)
+    elif suffix or (output.exists() and any(output.iterdir())):
+        raise InputError(
+            f"{output} must be a picture, an .npz or .npy file, or a new or empty folder"
+        )
+    else:
+        for start in tqdm(range(0, count, IMAGES_AT_ONCE), disable=None, leave=False):
+            for number, image in enumerate(
+                trained.sample(min(IMAGES_AT_ONCE, count - start)), start
+            ):
+                write_image(image.numpy(), output / f"{number:0{len(str(count))}}.png")

@@ -17,6 +17,11 @@ from odeflow.cli.jobs import run_job
 from odeflow.cli.overrides import key_of, quote_override
 from odeflow.errors import InputError
 
+USUAL_DATA = {"node": "spheres", "resnet": "spheres", "vae": "frey"}
+USUAL_MODEL = {
+    **dict.fromkeys(["spheres", "crossing", "images", "mnist", "cifar10"], "node"),
+    "frey": "vae",
+}
 LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
 
 
@@ -26,16 +31,33 @@ def run(options: Namespace, overrides: list[str]) -> None:
         raise InputError("a sweep needs -m: odeflow train -m sweep=NAME")
     if multirun and any(key_of(word) == "hydra.run.dir" for word in overrides):
         raise InputError("a sweep ignores hydra.run.dir: set hydra.sweep.dir")
-    words = [quote_override(word, multirun) for word in overrides]
+    words = [quote_override(word, multirun) for word in [*_implied(overrides), *overrides]]
     # Hydra's parser takes overrides only in one unbroken run, so flags go after them.
     words.sort(key=lambda word: word.startswith("-") or "=" not in word and word[:1] != "~")
     application = hydra.main("pkg://odeflow.conf", "config", version_base="1.3")(run_job)
     # Hydra reads sys.argv, and prints errors itself unless told to raise them.
-    with patch.object(sys, "argv", ["odeflow", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+    with (
+        patch.object(sys, "argv", ["odeflow", *words]),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+    ):
         try:
             application()
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_explain(error, overrides)) from None
+
+
+def _implied(overrides: list[str]) -> list[str]:
+    """The data that go with a model chosen alone, or the model that goes with the data."""
+    typed = {key_of(word): word.partition("=")[2].split(",") for word in overrides}
+    if "experiment" in typed or "sweep" in typed or {"model", "data"} <= typed.keys():
+        return []
+    if "model" in typed:
+        group, options = "data", {USUAL_DATA.get(model) for model in typed["model"]}
+    elif "data.target" in typed:
+        group, options = "model", {"node"}
+    else:
+        group, options = "model", {USUAL_MODEL.get(data) for data in typed.get("data", ())}
+    return [f"{group}={option}" for option in options if option and len(options) == 1]
 
 
 def _explain(error: Exception, overrides: list[str]) -> str:
@@ -62,12 +84,17 @@ def _explain_key(key: str, typed: dict[str, str]) -> str:
     if group in root and name:
         known = {f"{group}.{other}" for other in root[group]}  # type: ignore[index,union-attr]
     elif (conf / group).is_dir() and name:
-        texts = {entry.name.removesuffix(".yaml"): entry.read_text() for entry in (conf / group).iterdir()}
+        texts = {
+            entry.name.removesuffix(".yaml"): entry.read_text()
+            for entry in (conf / group).iterdir()
+        }
         keys = {option: re.findall(r"^(\w+):", text, re.M) for option, text in texts.items()}
         known = {f"{group}.{other}" for found in keys.values() for other in found}
         if key in known:
             bases = [option for option in keys if name in keys[option]]
-            users = [o for o in sorted(texts) if o in bases or any(f"[{b}," in texts[o] for b in bases)]
+            users = [
+                o for o in sorted(texts) if o in bases or any(f"[{b}," in texts[o] for b in bases)
+            ]
             chosen = f"{group}={typed[group]}" if group in typed else f"the default {group}"
             options = " or ".join([user for user in users if not user.startswith("_")][:6])
             return f"{key} does not apply to {chosen}; it belongs to {group}={options}"

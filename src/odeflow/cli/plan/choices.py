@@ -7,16 +7,23 @@ from typing import Any
 from odeflow.cli.overrides import DATA_PATHS, absolute
 from odeflow.data.toys import CLASSES
 from odeflow.dynamics.blocks import BLOCKS
-from odeflow.errors import InputError, check_positive
+from odeflow.errors import InputError, check_choice, check_positive
 from odeflow.ode import Solver
-from odeflow.runs.assembly import FIELDS, family_of
+from odeflow.runs.assembly import FIELDS, POSTERIORS, family_of
 from odeflow.runs.checkpoints import Config
 from odeflow.runs.plugins import accepted_keys
-from odeflow.runs.sources import IMAGE_DATA, source_class
+from odeflow.runs.sources import IMAGE_DATA, LOADER_KEYS, source_class
 
 SOLVER_GROUPS = ("solver", "tolerance", "gradient", "trace")
 CLASSIFIER_DYNAMICS = ("conv", "evolving")
-DEFAULT_DATA = {"density": "8gaussians", "classifier": "spheres", "vae": "frey"}
+BASELINE_KEYS = "transform dequantise offsets transforms hidden"
+MODEL_KEYS = {
+    "cnf": "transform dequantise offsets flows end_time compile",
+    "node": "augment stem tail standardise label_smoothing end_time",
+    "resnet": "augment stem tail standardise label_smoothing",
+    "vae": "posterior flows rank end_time compile latent networks width dropout likelihood "
+    "components samples warmup_steps variance_range standardise",
+}
 DEFAULT_MODEL = {"density": "cnf", "classifier": "node", "vae": "vae"}
 
 
@@ -52,31 +59,42 @@ def settle_choices(composed: Config, typed: set[str]) -> Config:
     check_positive("seed", config["seed"], whole=True, zero=True)
     family, model = family_of(config), config["model"]
     _settle_data(choices, family)
-    named = f"model={model['name']}"
-    if model.get("posterior", "cnf") != "cnf":
-        named = f"model.posterior={model['posterior']}"
-    if family != "density":
-        if config["objective"]["name"] != "likelihood" or choices.typed_under("objective") != ["objective"]:
+    named = _settle_model(choices, family)
+    is_continuous = model["name"] in ("cnf", "node") or model.get("posterior") == "cnf"
+    if model["name"] == "cnf":
+        _settle_objective(choices)
+    else:
+        if config["objective"]["name"] != "likelihood" or len(choices.typed_under("objective")) > 1:
             choices.refuse(["objective"], named)
-        del config["objective"]
-    if model["name"] in ("cnf", "node") or model.get("posterior") == "cnf":
-        if family == "classifier":
-            choices.drop(["trace"], named)
-        if family == "density":
-            _settle_objective(choices)
+        config["objective"] = {"name": "likelihood"}
+    if family == "classifier":
+        choices.drop(["trace"], named)
+    if is_continuous:
         _settle_solvers(choices)
-        _settle_dynamics(choices, family)
-    elif model["name"] == "resnet":
-        choices.drop([*SOLVER_GROUPS, "eval_solver"], named)
+    else:
+        choices.drop([*SOLVER_GROUPS, "eval_solver", "model.end_time", "model.compile"], named)
+    if is_continuous or family == "classifier":
         _settle_dynamics(choices, family)
     else:
-        choices.drop([*SOLVER_GROUPS, "eval_solver", "dynamics"], named)
-        choices.drop(["model.end_time", "model.compile", "model.rank"], named)
-        if family == "density":
-            if config["objective"]["name"] != "likelihood" or choices.typed_under("objective") != ["objective"]:
-                choices.refuse(["objective"], named)
-            config["objective"] = {"name": "likelihood"}
+        choices.drop(["dynamics"], named)
     return config
+
+
+def _settle_model(choices: _Choices, family: str) -> str:
+    """Drop the model's idle keys, and return how to name it in a refusal."""
+    model = choices.config["model"]
+    named = f"model={model['name']}"
+    choices.keep_only("model", MODEL_KEYS.get(model["name"], BASELINE_KEYS).split(), named)
+    if family != "vae":
+        return named
+    if model["networks"] == "gated":
+        choices.drop(["model.width", "model.dropout"], "model.networks=gated")
+    if model["likelihood"] != "logistic":
+        choices.drop(["model.components"], f"model.likelihood={model['likelihood']}")
+    posterior = check_choice("model.posterior", model["posterior"], POSTERIORS)
+    idle = {"cnf": [], "gaussian": ["model.rank", "model.flows"]}.get(posterior, ["model.rank"])
+    choices.drop(idle, f"model.posterior={posterior}")
+    return named if posterior == "cnf" else f"model.posterior={posterior}"
 
 
 def _settle_data(choices: _Choices, family: str) -> None:
@@ -85,7 +103,11 @@ def _settle_data(choices: _Choices, family: str) -> None:
         data.setdefault("batch_size", "auto")
         return
     name = data["name"]
-    choices.keep_only("data", {"batch_size", *accepted_keys(source_class(name))}, f"data={name}")
+    loader_keys = LOADER_KEYS if name in IMAGE_DATA else ["batch_size"]
+    choices.keep_only("data", {*loader_keys, *accepted_keys(source_class(name))}, f"data={name}")
+    if name not in IMAGE_DATA:
+        image_keys = ["model.stem", "model.tail", "model.standardise", "dynamics.kernels"]
+        choices.drop(image_keys, f"data={name}, which has no images")
     suits = {
         "density": name not in (*IMAGE_DATA, *CLASSES),
         "classifier": name in (*CLASSES, "table", "images", "mnist", "cifar10"),
@@ -108,16 +130,21 @@ def _settle_data(choices: _Choices, family: str) -> None:
 def _settle_objective(choices: _Choices) -> None:
     config = choices.config
     objective, is_stacked = config["objective"], config["model"]["flows"] != 1
+    is_trace_free = config["dynamics"].get("name") == "divergence_free"
     penalties = ["objective.kinetic", "objective.jacobian"]
     wants_solver = choices.typed_under(*SOLVER_GROUPS, *penalties)
+    if is_trace_free:
+        choices.drop([*penalties, "trace"], "dynamics=divergence_free, which has no trace")
+    needs_likelihood = is_stacked or is_trace_free
     is_inherited = "objective" not in choices.typed and objective["name"] == "flow_matching"
     if objective["name"] == "auto" or is_inherited:
-        objective["name"] = "likelihood" if wants_solver or is_stacked else "flow_matching"
+        objective["name"] = "likelihood" if wants_solver or needs_likelihood else "flow_matching"
     named = f"objective={objective['name']}"
     if objective["name"] != "staged":
         choices.drop(["objective.likelihood_share"], named)
-    if objective["name"] != "likelihood" and is_stacked:
-        raise InputError(f"a stacked CNF trains by likelihood only: drop model.flows or {named}")
+    if objective["name"] != "likelihood" and needs_likelihood:
+        flow = "a stacked CNF (model.flows)" if is_stacked else "dynamics=divergence_free"
+        raise InputError(f"{named} does not apply to {flow}, which trains by likelihood only")
     if objective["name"] == "flow_matching":
         reason = f"{named}, which trains without a solver: use objective=likelihood, or eval_solver"
         choices.refuse(SOLVER_GROUPS, reason)
@@ -134,6 +161,8 @@ def _settle_solvers(choices: _Choices) -> None:
         else:
             keys = [f"{group}.{key}" for key in ("rtol", "atol", "norm", "warm_start")]
             choices.drop(keys, f"{group}={method}, which takes {group}.steps fixed steps")
+    if config["solver"]["method"] == "implicit" and not choices.typed_under("eval_solver"):
+        config["eval_solver"]["method"] = "implicit"
     if "steps" in config["solver"]:
         reason = f"solver={config['solver']['method']}, which has no tolerance"
         if config.get("tolerance", {}).get("name") != "constant":
@@ -158,9 +187,11 @@ def _settle_dynamics(choices: _Choices, family: str) -> None:
     dynamics: dict[str, Any] = config["dynamics"]
     if "_target_" in dynamics:
         return
+    is_foreign = "_target_" in config["data"]
+    has_images = config["data"].get("name") in IMAGE_DATA
     if dynamics["name"] == "auto":
         if family == "classifier":
-            dynamics["name"] = "conv" if config["data"].get("name") in IMAGE_DATA else "concat"
+            dynamics["name"] = "conv" if has_images else "concat"
         else:
             is_matched = family == "density" and config["objective"]["name"] != "likelihood"
             dynamics["name"] = "residual" if is_matched else "concatsquash"
@@ -172,6 +203,22 @@ def _settle_dynamics(choices: _Choices, family: str) -> None:
     }
     if unfit[family]:
         raise InputError(f"dynamics={name} does not apply to model={model['name']}")
+    if (
+        family == "classifier"
+        and not is_foreign
+        and name != "evolving"
+        and has_images != (name == "conv")
+    ):
+        raise InputError(f"dynamics={name} does not apply to data={config['data']['name']}")
+    if name == "evolving":
+        if dynamics["version"] == "auto":
+            dynamics["version"] = (
+                2 if dynamics["kernel"] != "dirac" or dynamics["penalty"] != "auto" else 1
+            )
+        if dynamics["version"] == 1:
+            choices.drop(["dynamics.kernel", "dynamics.penalty"], "dynamics.version=1")
+        if dynamics.get("kernel") != "exponential":
+            choices.drop(["dynamics.rate"], "any but dynamics.kernel=exponential")
     if name in FIELDS:
         choices.keep_only("dynamics", accepted_keys(FIELDS[name]), f"dynamics={name}")
     if name == "blend" and model.get("end_time", 1) != 1:

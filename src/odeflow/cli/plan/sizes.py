@@ -5,6 +5,7 @@ from typing import Any
 
 from odeflow.data.splits import Splits
 from odeflow.errors import check_positive
+from odeflow.ode.compilation import SOLVES_TO_PAY_BACK
 from odeflow.runs.assembly import family_of
 from odeflow.runs.checkpoints import Config
 
@@ -15,7 +16,7 @@ TOLERANCES = {"ah2": 1e-3, "bosh3": 1e-3}
 
 
 def settle_sizes(config: Config, splits: Splits) -> Config:
-    rules = {"density": _density}[family_of(config)]
+    rules = {"density": _density, "classifier": _classifier, "vae": _vae}[family_of(config)]
     _fill(config, rules(config, splits))
     trainer = config["trainer"]
     check_positive("trainer.max_steps", steps := trainer["max_steps"], whole=True)
@@ -30,6 +31,7 @@ def settle_sizes(config: Config, splits: Splits) -> Config:
             "optimizer.name": "adamw",
             "optimizer.weight_decay": 0.01,
             "optimizer.clip": None,
+            "model.compile": _is_worth_compiling(config),
             "solver.rtol": TOLERANCES.get(config.get("solver", {}).get("method"), 1e-4),
             "eval_solver.rtol": 1e-5,
         },
@@ -44,6 +46,12 @@ def _fill(config: Config, defaults: Defaults) -> None:
         group, name = key.split(".")
         if config.get(group, {}).get(name) == "auto":
             config[group][name] = value
+
+
+def _is_worth_compiling(config: Config) -> bool:
+    """Settled before the run, so that resuming it cannot change the arithmetic."""
+    is_solved = config["objective"]["name"] == "likelihood"
+    return is_solved and config["trainer"]["max_steps"] >= 3 * SOLVES_TO_PAY_BACK
 
 
 def _between(low: float, value: float, high: float, unit: int = 1) -> int:
@@ -65,10 +73,10 @@ def _density(config: Config, splits: Splits) -> Defaults:
             "trainer.max_steps": _between(300, rows / 4, 5_000, 100),
             "optimizer.lr": 3e-3,
         }
-    is_residual = config["dynamics"].get("name") == "residual"
-    width = _between(64, 3 * dim, 512, 32)
+    name, width = config["dynamics"].get("name"), _between(64, 3 * dim, 512, 32)
+    shapes = {"residual": [width] * 4, "universal": [width], "divergence_free": [2 * width]}
     shared |= {
-        "dynamics.hidden": [width] * 4 if is_residual else [2 * width] * 2,
+        "dynamics.hidden": shapes.get(name, [2 * width] * 2),
         "dynamics.activation": "silu",
         "optimizer.name": "soap",
         "optimizer.lr": 1e-2,
@@ -78,9 +86,64 @@ def _density(config: Config, splits: Splits) -> Defaults:
             "data.batch_size": _between(32, rows / 4, 256),
             "trainer.max_steps": _between(100, rows / 15, 1_000, 100),
         }
-    steps = _steps(config, _between(400, 32 * math.sqrt(rows), 4_000 * max(1, (rows * dim / 2e6) ** 0.5), 100))
+    steps = _steps(
+        config, _between(400, 32 * math.sqrt(rows), 4_000 * max(1, (rows * dim / 2e6) ** 0.5), 100)
+    )
     return shared | {
         "data.batch_size": _between(128, rows / 4, 512, 64),
         "trainer.max_steps": steps,
         "trainer.average_steps": steps // 50,
+    }
+
+
+def _classifier(config: Config, splits: Splits) -> Defaults:
+    rows, name = len(splits.train.x), config["dynamics"].get("name")
+    method = config.get("solver", {}).get("method")
+    shared = {
+        "solver.rtol": 1e-2 if method == "ah2" else 1e-3,
+        "eval_solver.rtol": 1e-3 if splits.train.x.ndim == 4 else 1e-4,
+        "dynamics.activation": "relu" if name == "universal" else "silu",
+        "dynamics.penalty": 1e-5,
+        "optimizer.clip": 5.0,
+    }
+    if splits.train.x.ndim == 4:
+        batch = _between(16, rows / 8, 128, 16)
+        # Stages halve the image until the ODE block works on about 8 x 8 pixels.
+        stages = _between(1, math.log2(max(splits.train.x.shape[2:]) / 8), 6)
+        return shared | {
+            "model.stem": [min(32 * 2**stage, 64) for stage in range(stages)],
+            "model.tail": [128],
+            "dynamics.hidden": [32],
+            "data.batch_size": batch,
+            "trainer.max_steps": _between(200, 3 * rows / batch, 5_000, 100),
+            "optimizer.lr": 3e-3,
+        }
+    shapes = {"residual": [64] * 2, "universal": [16], "divergence_free": [128]}
+    steps = _steps(config, _between(200, 8 * math.sqrt(rows), 4_000, 100))
+    return shared | {
+        "dynamics.hidden": shapes.get(name, [64, 64]),
+        "data.batch_size": _between(32, rows / 8, 256, 32),
+        "trainer.max_steps": steps,
+        "trainer.val_check_interval": math.ceil(steps / 20),
+        "trainer.patience": 8,
+        "optimizer.lr": 1e-2,
+    }
+
+
+def _vae(config: Config, splits: Splits) -> Defaults:
+    rows = len(splits.train.x)
+    steps = _steps(config, _between(300, 50 * math.sqrt(rows), 5_000, 100))
+    return {
+        "model.flows": {"planar": 8, "iaf": 2}.get(config["model"]["posterior"], 1),
+        "model.warmup_steps": steps // 20,
+        "dynamics.hidden": [64, 64],
+        "dynamics.activation": "softplus",
+        "solver.rtol": 1e-2 if config.get("solver", {}).get("method") == "ah2" else 1e-3,
+        "eval_solver.rtol": 1e-4,
+        "data.batch_size": _between(16, rows / 8, 64, 16),
+        "trainer.max_steps": steps,
+        "optimizer.name": "adamax",
+        "optimizer.lr": 5e-3,
+        "optimizer.weight_decay": 0.0,
+        "optimizer.clip": 1_000.0,
     }

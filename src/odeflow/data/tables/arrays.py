@@ -22,7 +22,9 @@ def encode_rows(data: Any, columns: Sequence[Column]) -> Tensor:
     if isinstance(data, Tensor) and not any(column.categories for column in columns):
         return _as_rows(data, columns).double()
     if not has_names(data):
-        array = _as_rows(np.asarray(data, dtype=None if hasattr(data, "dtype") else object), columns)
+        array = _as_rows(
+            np.asarray(data, dtype=None if hasattr(data, "dtype") else object), columns
+        )
         data = {column.name: cells for column, cells in zip(columns, array.T, strict=True)}
     elif isinstance(data, Mapping):
         data = {name: np.atleast_1d(cells) for name, cells in data.items()}

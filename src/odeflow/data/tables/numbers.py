@@ -45,7 +45,9 @@ def parse_numbers(cells: pa.Array, decimal: str = ".", missing: Collection[str] 
             pass  # Some cell is no plain number, so each has to be looked at.
     text = pc.replace_substring(pc.utf8_trim_whitespace(as_text(cells)), "\u2212", "-")
     marks, point = _GROUP_MARKS[decimal], re.escape(decimal)
-    grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+({point}\d*)?$")
+    grouped = pc.match_substring_regex(
+        text, rf"^[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+({point}\d*)?$"
+    )
     if pc.any(grouped).as_py():
         text = pc.if_else(grouped, pc.replace_substring_regex(text, marks, ""), text)
     if decimal == ",":

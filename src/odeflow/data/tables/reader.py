@@ -101,7 +101,9 @@ def _naming_failures(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise InputError(f"{path} is not all in one encoding: set data.encoding ({error})") from None
+        raise InputError(
+            f"{path} is not all in one encoding: set data.encoding ({error})"
+        ) from None
     except (ValueError, LookupError, EOFError, csv.Error, python_calamine.CalamineError) as error:
         message = str(error) if str(path) in str(error) else f"{path}: {error}"
         raise InputError(message) from None

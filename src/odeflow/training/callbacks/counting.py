@@ -100,14 +100,19 @@ class EvaluationCounter(_StepRecorder):
         window, self._logged = self.totals - self._logged, self.totals.copy()
         if not window["steps"]:
             return
-        row = {f"train/{name}": window[name] / window["steps"] for name in ("nfe", "nbe", "rejected")}
+        row = {
+            f"train/{name}": window[name] / window["steps"] for name in ("nfe", "nbe", "rejected")
+        }
         row |= {"train/nte": self.nte, "train/seconds": self.totals["milliseconds"] / 1000}
         row["train/lr"] = trainer.optimizers[0].param_groups[0]["lr"]
         if self._losses:
             row["train/loss"], self._losses = float(torch.stack(self._losses).nanmean()), []
         for integrator in find_integrators(pl_module)[:1]:
             if integrator.solver.adaptive and window["nfe"]:
-                row |= {"solver/rtol": integrator.solver.rtol, "solver/atol": integrator.solver.atol}
+                row |= {
+                    "solver/rtol": integrator.solver.rtol,
+                    "solver/atol": integrator.solver.atol,
+                }
         self.latest = row
         for logger in trainer.loggers:
             logger.log_metrics(row, step=trainer.global_step)

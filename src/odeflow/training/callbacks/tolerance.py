@@ -103,7 +103,9 @@ class AdaptiveTolerance(_ToleranceSchedule):
         for part, given in self._given:
             part.solver = replace(given, rtol=given.rtol * self.scale, atol=given.atol * self.scale)
 
-    def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    def on_before_optimizer_step(
+        self, trainer: Trainer, pl_module: LightningModule, *_: Any
+    ) -> None:
         if trainer.global_step % self.interval:
             return
         excess = torch.tensor(self._excess(pl_module, trainer.global_step), device=pl_module.device)

@@ -1,0 +1,5 @@
+defaults: [_images, _self_]
+name: cifar10
+path: null  # downloaded if not given
+val_share: 0.05
+split_seed: 0

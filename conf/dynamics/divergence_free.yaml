@@ -1,0 +1,2 @@
+defaults: [_layers, _self_]
+name: divergence_free

@@ -1,0 +1,3 @@
+defaults: [_classifier, _self_]
+name: node
+end_time: 1.0

@@ -1,0 +1,2 @@
+defaults: [_classifier, _self_]
+name: resnet

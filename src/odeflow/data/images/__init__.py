@@ -1,0 +1,1 @@
+"""Images from folders, arrays and the public sets, as uint8 (count, channels, height, width)."""
