@@ -106,6 +106,8 @@ def compare(name: str, field: odeflow.MLPField, task: str, with_compile: bool) -
     recipe = RecipeFlow(field.blocks, shape.activation, trace == "exact", adjoint=True)
     contenders = {"recipe": recipe.decode if task == "sampling" else recipe.log_prob}
     contenders["odeflow"] = ours(field, trace, task)
+    if task == "training step":
+        contenders["odeflow, checkpoint"] = ours(field, trace, task, gradient="checkpoint")
     if with_compile and task == "training step":
         contenders["odeflow, compiled"] = ours(field, trace, task, compile=True)
     double = copy.deepcopy(field).double()

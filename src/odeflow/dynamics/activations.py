@@ -1,7 +1,7 @@
 """Activations with their slopes, which closed-form traces are made of."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,9 +18,20 @@ def _tanh(a: Tensor) -> Tensor:
     return torch.sigmoid(a + a).mul(2).sub_(1)
 
 
-def _tanh_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
-    value = _tanh(a)
-    return value, torch.addcmul(a.new_ones(()), value, value, value=-1)
+class _TanhAndSlope(torch.autograd.Function):
+    """Autograd would make nine passes over memory to go back through these; two will do."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor) -> tuple[Tensor, Tensor]:
+        value = (a + a).sigmoid_().mul_(2).sub_(1)
+        slope = torch.addcmul(a.new_ones(()), value, value, value=-1)
+        ctx.save_for_backward(value, slope)
+        return value, slope
+
+    @staticmethod
+    def backward(ctx: Any, value_grad: Tensor, slope_grad: Tensor) -> Tensor:
+        value, slope = ctx.saved_tensors
+        return torch.addcmul(value_grad, slope_grad, value, value=-2).mul_(slope)
 
 
 def _softplus_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,7 +49,7 @@ def _relu_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 ACTIVATIONS = {
-    "tanh": Activation(_tanh, _tanh_and_slope),
+    "tanh": Activation(_tanh, _TanhAndSlope.apply),
     "softplus": Activation(F.softplus, _softplus_and_slope),
     "silu": Activation(F.silu, _silu_and_slope),
     "relu": Activation(F.relu, _relu_and_slope),

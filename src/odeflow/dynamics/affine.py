@@ -29,11 +29,19 @@ class Affine(NamedTuple):
 
     def folded(self) -> "Affine":
         """Move whatever all rows share into the weight, where it is paid for once."""
-        if self.mix is not None and self.mix.ndim == 1:
-            return Affine(torch.tensordot(self.mix, self.weight, 1), self.shift)
-        if self.gate is not None and self.gate.ndim == 1:
-            return Affine(self.weight * self.gate.unsqueeze(1), self.shift)
-        return self
+        factor = self.gate if self.mix is None else self.mix
+        return Affine(self._weights(), self.shift) if factor is not None and factor.ndim == 1 else self
+
+    def unbind(self, rows: int) -> list["Affine"]:
+        """Each row's own map, folded. This turns one call at several times into several layers."""
+        weights = [self.weight] * rows if self.is_plain else self._weights().unbind()
+        shifts = [self.shift] * rows if self.shift.ndim == 1 else self.shift.unbind()
+        return [Affine(weight, shift) for weight, shift in zip(weights, shifts, strict=True)]
+
+    def _weights(self) -> Tensor:
+        if self.mix is not None:
+            return torch.tensordot(self.mix, self.weight, 1)
+        return self.weight if self.gate is None else self.weight * self.gate.unsqueeze(-1)
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.is_plain:

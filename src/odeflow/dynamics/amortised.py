@@ -36,12 +36,10 @@ class AmortisedField(MLPField):
     def has_cheap_trace(self) -> bool:
         return False
 
-    def layers(self, t: Tensor, context: Tensor | None) -> list[Affine]:
-        self.check_context(context)
-        assert context is not None
-        parts, layers = iter(context.split(self.sizes, 1)), []
-        for block in self.blocks:
-            layer, down, up, shift = block(t).folded(), next(parts), next(parts), next(parts)
+    def adjust(self, layers: list[Affine], context: Tensor) -> list[Affine]:
+        parts, adjusted = iter(context.split(self.sizes, 1)), []
+        for layer in layers:
+            down, up, shift = next(parts), next(parts), next(parts)
             update = (down.unflatten(1, (-1, self.rank)), up.unflatten(1, (self.rank, -1)))
-            layers.append(layer._replace(shift=layer.shift + shift, update=update))
-        return layers
+            adjusted.append(layer._replace(shift=layer.shift + shift, update=update))
+        return adjusted

@@ -1,8 +1,8 @@
 """What a flow needs from a field: its velocity, and its Jacobian with respect to x."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +32,10 @@ class ClosedFormField(nn.Module, ABC):
 
     @abstractmethod
     def linearise(self, t: Tensor, x: Tensor, context: Tensor | None = None) -> Linearisation: ...
+
+    def moments(self, times: Tensor) -> Sequence[Any]:
+        """What to pass as `t` for each of these times, with any work on t alone already done."""
+        return times.unbind()
 
     @property
     def has_cheap_trace(self) -> bool:

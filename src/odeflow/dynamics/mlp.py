@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,11 @@ from odeflow.dynamics.affine import Affine
 from odeflow.dynamics.blocks import BLOCKS
 from odeflow.dynamics.field import ClosedFormField, Linearisation, as_time, trace_by_tangents
 from odeflow.errors import check_choice, check_positive
+
+# A time, or the layers that `moments` has made for one.
+Time = Tensor | float | list[Affine]
+# Wider weights cost more to copy for each time than sharing saves.
+MAX_SHARED_WIDTH = 256
 
 
 class MLPField(ClosedFormField):
@@ -49,26 +55,30 @@ class MLPField(ClosedFormField):
     def has_cheap_trace(self) -> bool:
         return len(self.blocks) <= 3
 
-    def layers(self, t: Tensor, context: Tensor | None) -> list[Affine]:
-        """The field's affine layers at time t."""
-        self.check_context(context)
-        layers = [block(t).folded() for block in self.blocks]
-        if context is None:
-            return layers
+    def moments(self, times: Tensor) -> Sequence[Any]:
+        # On small batches the cost is the number of operations, and half of them concern only t.
+        if max(self.widths) > MAX_SHARED_WIDTH:
+            return times.unbind()
+        column = times.unsqueeze(1)
+        per_block = [block(column).unbind(len(times)) for block in self.blocks]
+        return [list(layers) for layers in zip(*per_block, strict=True)]
+
+    def adjust(self, layers: list[Affine], context: Tensor) -> list[Affine]:
+        """The layers for each row's context."""
         shifts = self.context_shifts(context).split(self.widths, -1)
         return [
             layer._replace(shift=layer.shift + shift)
             for layer, shift in zip(layers, shifts, strict=True)
         ]
 
-    def forward(self, t: Tensor | float, x: Tensor, context: Tensor | None = None) -> Tensor:
-        *hidden, last = self.layers(as_time(t, x), context)
+    def forward(self, t: Time, x: Tensor, context: Tensor | None = None) -> Tensor:
+        *hidden, last = self._layers(t, x, context)
         for layer in hidden:
             x = ACTIVATIONS[self.activation].value(layer(x))
         return last(x)
 
-    def linearise(self, t: Tensor, x: Tensor, context: Tensor | None = None) -> Linearisation:
-        layers = self.layers(as_time(t, x), context)
+    def linearise(self, t: Time, x: Tensor, context: Tensor | None = None) -> Linearisation:
+        layers = self._layers(t, x, context)
         hidden, slopes = x, []
         for layer in layers[:-1]:
             hidden, slope = ACTIVATIONS[self.activation].value_and_slope(layer(hidden))
@@ -76,6 +86,13 @@ class MLPField(ClosedFormField):
         return Linearisation(
             layers[-1](hidden), partial(_push, layers, slopes), partial(_trace, layers, slopes, x)
         )
+
+    def _layers(self, t: Time, x: Tensor, context: Tensor | None) -> list[Affine]:
+        self.check_context(context)
+        if not isinstance(t, list):
+            time = as_time(t, x)
+            t = [block(time).folded() for block in self.blocks]
+        return t if context is None else self.adjust(t, context)
 
 
 def _push(layers: list[Affine], slopes: list[Tensor], tangents: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from odeflow.dynamics.field import ClosedFormField, velocity
+from odeflow.dynamics.field import ClosedFormField
 from odeflow.errors import InputError, check_choice
 from odeflow.flows.distribution import FlowDistribution
+from odeflow.flows.field_ode import field_ode
 from odeflow.flows.traces import NOISES, TRACES, Integrands, draw_probe, exact_is_cheap, flow_slopes
 from odeflow.ode import ODE, Integrator, Solver, State
 from odeflow.ode.compilation import Compilation
@@ -114,7 +115,7 @@ class CNF(Integrator):
         """Where the data are at each time, as (times, batch, dim). Field k covers [kT, kT + T]."""
         self._check_points(x, context)
         stops = [float(time) for time in times]
-        states = self.states_at(lambda piece: self._ode(piece, x, context, None), (x,), stops)
+        states = self.states_at(lambda piece: self._ode(piece, context, None), (x,), stops)
         return torch.stack([state[0] for state in states])
 
     def transform(
@@ -148,27 +149,27 @@ class CNF(Integrator):
     ) -> State:
         self._check_points(state[0], context)
         for piece in reversed(range(self.pieces)) if reverse else range(self.pieces):
-            ode = self._ode(piece, state[0], context, integrands)
+            ode = self._ode(piece, context, integrands)
             state = self.integrate(ode, state, piece, reverse)
         return state
 
     def _ode(
-        self, piece: int, x: Tensor, context: Tensor | None, integrands: Integrands | None
+        self, piece: int, context: Tensor | None, integrands: Integrands | None
     ) -> ODE:
         field = self.fields[piece]
-        parameters = (*field.parameters(), *(() if context is None else (context,)))
         if integrands is None:
-            return ODE(lambda t, state: (velocity(field, t, state[0], context),), parameters)
+            return field_ode(field, context)
         slopes = flow_slopes
         if isinstance(field, ClosedFormField):
             slopes = self.compilation.choose(flow_slopes, self.training)
         unchecked = 2 * integrands.penalties
-        return ODE(
-            lambda t, state: slopes(field, t, state[0], context, integrands),
-            parameters,
+        ode = field_ode(field, context)._replace(
+            derivative=lambda t, state: slopes(field, t, state[0], context, integrands),
             integrals=1 + unchecked,
             unchecked=unchecked,
         )
+        # A compiled field fuses its work on t, which is faster still than sharing it.
+        return ode if slopes is flow_slopes else ode._replace(moments=Tensor.unbind)
 
     def _draw_noise(self, n: int) -> Tensor:
         if self.dim is None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from odeflow.dynamics.evolving import EvolvingField
+from odeflow.flows.field_ode import field_ode
 from odeflow.ode import ODE, Integrator, Solver, State
 
 
@@ -37,10 +38,9 @@ class ODEBlock(Integrator):
         return (x, *self.field.initial_weights()) if isinstance(self.field, EvolvingField) else (x,)
 
     def _ode(self) -> ODE:
-        parameters = tuple(self.field.parameters())
         if isinstance(self.field, EvolvingField):
-            return ODE(self.field, parameters)
-        return ODE(lambda t, state: (self.field(t, state[0]),), parameters)
+            return ODE(self.field, tuple(self.field.parameters()))
+        return field_ode(self.field)
 
 
 class ResidualBlock(nn.Module):

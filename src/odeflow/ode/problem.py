@@ -1,14 +1,14 @@
 """What a solver is given, and how it fails."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from odeflow.errors import OdeflowError
 
 State = tuple[Tensor, ...]
-Derivative = Callable[[Tensor, State], State]
+Derivative = Callable[[Any, State], State]
 
 
 class ODE(NamedTuple):
@@ -21,12 +21,15 @@ class ODE(NamedTuple):
         integrals: How many of the state's last tensors only accumulate, like a log-determinant.
             They are not passed to `derivative`, which saves their share of every stage.
         unchecked: How many of the state's last tensors are kept out of error control.
+        moments: Optionally, computes whatever depends only on t for all of a step's times at once.
+            Its results are then passed to `derivative` in place of those times.
     """
 
     derivative: Derivative
     parameters: tuple[Tensor, ...] = ()
     integrals: int = 0
     unchecked: int = 0
+    moments: Callable[[Tensor], Sequence[Any]] = Tensor.unbind
 
 
 class SolverError(OdeflowError, RuntimeError):

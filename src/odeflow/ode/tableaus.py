@@ -60,10 +60,11 @@ class Tableau:
     ) -> Step:
         """Advance by h. Without `estimate`, the stage that only the error needs is skipped."""
         moving = state[: len(state) - ode.integrals]
-        times = state[0].new_tensor([t, *(t + h * sum(row) for row in self.stages)]).unbind()
-        slopes = [slope or ode.derivative(times[0], moving)]
+        nodes = [*([] if slope else [0.0]), *map(sum, self.stages)]
+        times = list(ode.moments(state[0].new_tensor([t + h * node for node in nodes])))
+        slopes = [slope or ode.derivative(times.pop(0), moving)]
         ends_on_state = self.reuses_last and not self.lagged
-        for time, row in zip(times[1:], self.stages[: -1 if ends_on_state else None], strict=False):
+        for time, row in zip(times, self.stages[: -1 if ends_on_state else None], strict=False):
             slopes.append(ode.derivative(time, advance(moving, h, row, slopes)))
         new_state = advance(state, h, self.weights, slopes)
         if not estimate:

@@ -73,26 +73,30 @@ def _density(config: Config, splits: Splits) -> Defaults:
             "trainer.max_steps": _between(300, rows / 4, 5_000, 100),
             "optimizer.lr": 3e-3,
         }
-    name, width = config["dynamics"].get("name"), _between(64, 3 * dim, 512, 32)
-    shapes = {"residual": [width] * 4, "universal": [width], "divergence_free": [2 * width]}
+    is_tiny = rows < 600
+    width = _between(32, 2 * dim, 512, 32) if is_tiny else _between(64, 3 * dim, 512, 32)
+    residual = [width] * (2 if is_tiny else 4)
+    shapes = {"residual": residual, "universal": [width], "divergence_free": [2 * width]}
     shared |= {
-        "dynamics.hidden": shapes.get(name, [2 * width] * 2),
+        "dynamics.hidden": shapes.get(config["dynamics"].get("name"), [2 * width] * 2),
         "dynamics.activation": "silu",
         "optimizer.name": "soap",
         "optimizer.lr": 1e-2,
+        "optimizer.weight_decay": round(min(0.3, max(0.01, 800 / rows - 0.04)), 2),
     }
     if config["objective"]["name"] == "likelihood":
         return shared | {
             "data.batch_size": _between(32, rows / 4, 256),
             "trainer.max_steps": _between(100, rows / 15, 1_000, 100),
         }
-    steps = _steps(
-        config, _between(400, 32 * math.sqrt(rows), 4_000 * max(1, (rows * dim / 2e6) ** 0.5), 100)
-    )
+    most = 2_500 if dim <= 2 else 3_000 * max(1, rows * dim / 3e5) ** 0.4
+    steps = _steps(config, _between(300, 250 + rows / 6, most, 100))
     return shared | {
         "data.batch_size": _between(128, rows / 4, 512, 64),
         "trainer.max_steps": steps,
-        "trainer.average_steps": steps // 50,
+        # Small data overfit within a few hundred steps, and are cheap to validate.
+        "trainer.val_check_interval": math.ceil(steps / (10 if rows < 5_000 else 5)),
+        "trainer.average_steps": steps // 25,
     }
 
 
