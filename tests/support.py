@@ -77,7 +77,9 @@ def make_table(path, rows=400):
     mass = (length * rng.lognormal(0, 0.1, rows)).round(4)
     columns = [length, mass, rng.poisson(2, rows), [7] * rows, np.where(is_long, "long", "short")]
     with open(path, "w", newline="") as file:
-        csv.writer(file).writerows([["length", "mass", "count", "site", "kind"], *zip(*columns, strict=True)])
+        csv.writer(file).writerows(
+            [["length", "mass", "count", "site", "kind"], *zip(*columns, strict=True)]
+        )
     return path
 
 

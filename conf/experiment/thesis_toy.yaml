@@ -18,5 +18,6 @@ study:
 data: {batch_size: 100, val_size: 1000, test_size: 1000, thesis_test: true}
 model: {end_time: 0.5, transform: none}
 dynamics: {hidden: [64, 64, 64], activation: tanh}
+eval_solver: {rtol: 1e-5}
 optimizer: {name: adam, lr: 1e-3, weight_decay: 1e-5, schedule: constant}
 trainer: {max_steps: 10000, val_check_interval: 1000, patience: null}

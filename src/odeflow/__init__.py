@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from odeflow.dynamics.conv import ConvField as ConvField
     from odeflow.dynamics.evolving import EvolvingField as EvolvingField
-    from odeflow.models.blocks import ODEBlock as ODEBlock
     from odeflow.dynamics.mlp import MLPField as MLPField
     from odeflow.dynamics.residual import ResidualField as ResidualField
     from odeflow.errors import InputError as InputError
     from odeflow.errors import OdeflowError as OdeflowError
     from odeflow.flows.cnf import CNF as CNF
     from odeflow.flows.flow_matching import flow_matching_losses as flow_matching_losses
+    from odeflow.models.blocks import ODEBlock as ODEBlock
     from odeflow.ode import ODE as ODE
     from odeflow.ode import Solver as Solver
     from odeflow.ode import SolverError as SolverError

@@ -21,10 +21,15 @@ def test_one_euler_step_on_a_normal_loses_mass_as_derived():
     z = torch.linspace(-8, 8, 2001)[:, None]
     moved = CNF(Stretch(), Solver("euler", steps=1), end_time=0.5).transform(z)
     density = (torch.distributions.Normal(0, 1).log_prob(z[:, 0]) - moved.log_det).exp()
-    assert torch.trapezoid(density, moved.points[:, 0]).item() == pytest.approx(1.4 * math.exp(-0.4))
+    assert torch.trapezoid(density, moved.points[:, 0]).item() == pytest.approx(
+        1.4 * math.exp(-0.4)
+    )
 
 
-@pytest.mark.parametrize(("method", "exact", "order"), [("euler", True, 2), ("midpoint", True, 3), ("euler", False, 1), ("midpoint", False, 1)])
+@pytest.mark.parametrize(
+    ("method", "exact", "order"),
+    [("euler", True, 2), ("midpoint", True, 3), ("euler", False, 1), ("midpoint", False, 1)],
+)
 def test_the_order_of_one_steps_gap(method, exact, order):
     field, x = MLPField(3, (8,)), torch.randn(16, 3)
     integrands = Integrands(exact, None if exact else torch.randn(16, 3))

@@ -35,7 +35,9 @@ def test_diffusion_and_advection_act_on_a_wave_as_their_symbols_say():
     wave = angle * torch.arange(5).expand(1, 1, 5, 5)
     law = ReactionDiffusion(wave.shape)
     law.coefficients.data[:, 0, 0, 0, 0] = torch.tensor([0.3, 0.9, 0.2, 0.1])
-    expected = (0.3 * (2 * math.cos(angle) - 2) + 0.1) * wave.sin() + 0.2 * math.sin(angle) * wave.cos()
+    expected = (0.3 * (2 * math.cos(angle) - 2) + 0.1) * wave.sin() + 0.2 * math.sin(
+        angle
+    ) * wave.cos()
     torch.testing.assert_close(law(0.0, wave.sin()), expected.tanh())
 
 
@@ -45,7 +47,7 @@ def test_gradients_reach_the_weights_and_their_law(case, gradient):
     field, x = CASES[case]()
     solver = Solver("rk4", steps=24, gradient=gradient)
     block = ODEBlock(EvolvingField(field, 2, "exponential", rate=2.0), solver)
-    start = 0.3 * torch.randn_like(torch.nn.utils.parameters_to_vector(block.parameters()))
+    start = 0.3 * torch.randn(sum(weight.numel() for weight in block.parameters()))
     direction = torch.randn_like(start)
 
     def loss(shift):

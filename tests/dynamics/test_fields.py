@@ -17,7 +17,10 @@ FIELDS = {
         for depth in range(5)
     },
     **{name: lambda a=name: MLPField(DIM, (6, 4), activation=a) for name in ("softplus", "silu")},
-    **{f"amortised-{block}": lambda b=block: AmortisedField(DIM, (6, 4), b, rank=2) for block in BLOCKS},
+    **{
+        f"amortised-{block}": lambda b=block: AmortisedField(DIM, (6, 4), b, rank=2)
+        for block in BLOCKS
+    },
     "context": lambda: MLPField(DIM, (6, 4), context_dim=2),
     "residual": lambda: ResidualField(DIM, (8, 8)),
     "residual-context": lambda: ResidualField(DIM, (8, 8), context_dim=2),
@@ -45,7 +48,12 @@ def test_the_closed_form_matches_autograd(name, shared_time):
     torch.testing.assert_close(closed.times(probe), (rows @ probe[..., None])[..., 0])
     torch.testing.assert_close(closed.trace(), true_trace)
     ours, theirs = (
-        torch.autograd.grad(trace.sum() + 0 * closed.velocity.sum(), field.parameters(), retain_graph=True, materialize_grads=True)
+        torch.autograd.grad(
+            trace.sum() + 0 * closed.velocity.sum(),
+            field.parameters(),
+            retain_graph=True,
+            materialize_grads=True,
+        )
         for trace in (closed.trace(), true_trace)
     )
     torch.testing.assert_close(ours, theirs)
@@ -68,7 +76,9 @@ def test_blocks_follow_their_formulas():
         "concat": lambda p: x @ p.weight.T + p.bias + t * p.drift,
         "squash": lambda p: formulas["ignore"](p) * (t * p.gate_rate + p.gate_bias).sigmoid(),
         "concatsquash": lambda p: formulas["squash"](p) + t * p.drift,
-        "blend": lambda p: (1 - t) * (x @ p.weights[0].T + p.biases[0]) + t * (x @ p.weights[1].T + p.biases[1]),
+        "blend": lambda p: (
+            (1 - t) * (x @ p.weights[0].T + p.biases[0]) + t * (x @ p.weights[1].T + p.biases[1])
+        ),
     }
     for block, formula in formulas.items():
         field = MLPField(DIM, (), block)
@@ -88,7 +98,9 @@ def test_the_low_rank_update_is_added_outside_the_gate():
 )
 def test_parameter_counts_are_table_5_7_less_one_end_time_per_flow(dim, hidden, flows, counts):
     for block, count in zip(("concat", "squash", "concatsquash"), counts, strict=True):
-        assert flows * (sum(p.numel() for p in MLPField(dim, hidden, block).parameters()) + 1) == count
+        assert (
+            flows * (sum(p.numel() for p in MLPField(dim, hidden, block).parameters()) + 1) == count
+        )
 
 
 def test_a_hyper_block_has_the_reference_size():

@@ -4,7 +4,15 @@ import pytest
 import torch
 from torch.distributions import MultivariateNormal
 
-from odeflow import CNF, InputError, MLPField, ResidualField, Solver, flow_matching_losses, record_solves
+from odeflow import (
+    CNF,
+    InputError,
+    MLPField,
+    ResidualField,
+    Solver,
+    flow_matching_losses,
+    record_solves,
+)
 from odeflow.data.toys import ToySource
 from odeflow.dynamics.divergence_free import DivergenceFreeField
 from odeflow.flows.discrete import KINDS, DiscreteFlow
@@ -32,7 +40,9 @@ def test_a_users_linear_field_gives_the_known_gaussian_in_every_mode(float64, mo
     with mode():
         x = torch.randn(6, 2)
         result = CNF(field, TIGHT, end_time=0.5).log_prob(x)
-    torch.testing.assert_close(result, MultivariateNormal(torch.zeros(2), back.T @ back).log_prob(x.clone()))
+    torch.testing.assert_close(
+        result, MultivariateNormal(torch.zeros(2), back.T @ back).log_prob(x.clone())
+    )
 
 
 @pytest.mark.parametrize("gradient", ["backprop", "checkpoint", "adjoint"])
@@ -47,14 +57,20 @@ def test_a_users_field_gets_the_closed_forms_gradient(float64, gradient):
 
     field, x, context = MLPField(3, (8, 8), context_dim=1), torch.randn(4, 3), torch.randn(4, 1)
     closed, through_autograd = (
-        torch.autograd.grad(CNF(f, Solver(gradient=gradient), trace="exact").log_prob(x, context).sum(), f.parameters())
+        torch.autograd.grad(
+            CNF(f, Solver(gradient=gradient), trace="exact").log_prob(x, context).sum(),
+            f.parameters(),
+        )
         for f in (field, Wrapped(field))
     )
     torch.testing.assert_close(closed, through_autograd)
 
 
 def test_a_learned_density_integrates_to_one_and_scores_do_not_depend_on_the_batch():
-    flow, data = CNF(ResidualField(2, (32, 32))), ToySource(train_size=128 * 300).load().train.x.float() / 2
+    flow, data = (
+        CNF(ResidualField(2, (32, 32))),
+        ToySource(train_size=128 * 300).load().train.x.float() / 2,
+    )
     optimiser = torch.optim.Adam(flow.parameters(), 1e-2)
     for batch in data.split(128):
         optimiser.zero_grad()
@@ -88,7 +104,9 @@ def test_flow_matching_finds_a_shifted_gaussian_at_any_end_time():
 FLOWS = {
     "cnf": lambda: CNF(MLPField(3, (8,), context_dim=2), TIGHT),
     "stacked": lambda: CNF([MLPField(3, (8,), context_dim=2) for _ in range(3)], TIGHT, 0.5),
-    "trace_free": lambda: TraceFreeFlow([CNF(DivergenceFreeField(3, (8,), context_dim=2), TIGHT)], 3),
+    "trace_free": lambda: TraceFreeFlow(
+        [CNF(DivergenceFreeField(3, (8,), context_dim=2), TIGHT)], 3
+    ),
     **{kind: lambda k=kind: DiscreteFlow(k, 3, 2, 2, (8,)) for kind in KINDS},
 }
 
@@ -101,7 +119,9 @@ def test_every_flow_obeys_the_change_of_variables(float64, name):
             weight += 0.1 * torch.randn_like(weight)
     x = flow.decode(z, context)
     rows = [torch.autograd.grad(axis.sum(), z, retain_graph=True)[0] for axis in x.T]
-    expected = torch.distributions.Normal(0, 1).log_prob(z).sum(1) - torch.stack(rows, 1).slogdet()[1]
+    expected = (
+        torch.distributions.Normal(0, 1).log_prob(z).sum(1) - torch.stack(rows, 1).slogdet()[1]
+    )
     torch.testing.assert_close(flow.log_prob(x, context), expected, rtol=1e-5, atol=1e-5)
 
 
@@ -157,7 +177,9 @@ def test_a_flow_is_a_distribution_with_batched_contexts():
     x = distribution.rsample((4,))
     assert x.shape == (4, 3, 2)
     assert x.requires_grad
-    torch.testing.assert_close(distribution.log_prob(x)[1], flow.log_prob(x[1], context), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        distribution.log_prob(x)[1], flow.log_prob(x[1], context), atol=1e-4, rtol=0
+    )
 
 
 def test_misuse_is_explained():
@@ -173,7 +195,9 @@ def test_compilation_waits_until_it_pays_and_needs_a_compiler(monkeypatch):
     graphs = []
 
     def compile_eagerly(function):
-        return torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+        return torch.compile(
+            function, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True
+        )
 
     monkeypatch.setattr(compilation, "SOLVES_TO_PAY_BACK", 1)
     monkeypatch.setattr(compilation, "_compiled", compile_eagerly)

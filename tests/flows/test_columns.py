@@ -34,11 +34,19 @@ def log_prob(transform, x):
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_the_transform_alone_nearly_reaches_the_true_likelihood(name):
     train, test = (CONTINUOUS[name].rvs(5000, random_state=seed) for seed in (0, 1))
-    gap = CONTINUOUS[name].logpdf(test).mean() - log_prob(ColumnTransform(1).fit(column(train)), column(test)).mean()
+    gap = (
+        CONTINUOUS[name].logpdf(test).mean()
+        - log_prob(ColumnTransform(1).fit(column(train)), column(test)).mean()
+    )
     assert -0.01 < gap < 0.04
 
 
-@given(st.sampled_from(list(CONTINUOUS)), st.integers(10, 500), st.integers(0, 1000), st.sampled_from(["quantile", "standardise"]))
+@given(
+    st.sampled_from(list(CONTINUOUS)),
+    st.integers(10, 500),
+    st.integers(0, 1000),
+    st.sampled_from(["quantile", "standardise"]),
+)
 def test_it_inverts_and_its_jacobian_is_autograds(name, rows, seed, kind):
     x = torch.tensor(CONTINUOUS[name].rvs((rows, 3), random_state=seed))
     transform = ColumnTransform(3, kind, dequantise=False).fit(x)
@@ -49,12 +57,18 @@ def test_it_inverts_and_its_jacobian_is_autograds(name, rows, seed, kind):
     assert ((transform.inverse(z) - x).abs() <= 1e-6 * x.std(0)).all()
 
 
-@given(st.integers(0, 1000), st.sampled_from([1, 5, 0.25, 0.01, 1 / 3]), st.sampled_from([0, -40, 2000]))
+@given(
+    st.integers(0, 1000),
+    st.sampled_from([1, 5, 0.25, 0.01, 1 / 3]),
+    st.sampled_from([0, -40, 2000]),
+)
 def test_a_rounded_value_comes_back_from_anywhere_in_its_cell(seed, step, origin):
     x = column(origin + step * np.random.default_rng(seed).poisson(6, 200))
     transform = ColumnTransform(1).fit(x)
     assert transform.step.item() == pytest.approx(step)
-    torch.testing.assert_close(transform.inverse(transform(x, 0.01 + 0.98 * torch.rand_like(x)).z), x)
+    torch.testing.assert_close(
+        transform.inverse(transform(x, 0.01 + 0.98 * torch.rand_like(x)).z), x
+    )
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)
@@ -72,7 +86,9 @@ def test_scores_fall_steadily_and_stay_finite_far_out(name):
 def test_the_cells_of_an_integer_column_hold_a_total_probability_of_one(kind):
     transform = ColumnTransform(1, kind).fit(column(stats.poisson(2).rvs(2000, random_state=0)))
     cells, offsets = column(range(-30, 60)), (torch.arange(200) + 0.5) / 200
-    masses = [(normal_log_prob(z) + weight).exp() for z, weight in (transform(cells, u) for u in offsets)]
+    masses = [
+        (normal_log_prob(z) + weight).exp() for z, weight in (transform(cells, u) for u in offsets)
+    ]
     assert torch.stack(masses).mean(0).sum() == pytest.approx(1, abs=2e-3)
 
 
@@ -90,7 +106,9 @@ def test_a_point_mass_among_unrounded_values_has_a_finite_density_and_its_share_
     x = column(rng.normal(size=3000) * (rng.random(3000) < 0.7))
     transform = ColumnTransform(1).fit(x)
     assert log_prob(transform, column([0])).exp() * transform.step == pytest.approx(0.3, abs=0.03)
-    assert (transform.inverse(torch.randn(5000, 1)) == 0).double().mean() == pytest.approx(0.3, abs=0.03)
+    assert (transform.inverse(torch.randn(5000, 1)) == 0).double().mean() == pytest.approx(
+        0.3, abs=0.03
+    )
 
 
 def test_a_few_stray_values_and_float32_do_not_hide_the_grid():

@@ -42,11 +42,15 @@ def test_on_spheres_augmentation_lowers_both_loss_and_nfe():
         torch.manual_seed(0)
         solver = Solver(rtol=1e-3, atol=1e-3)
         model = Classifier.for_vectors(
-            Features([0, 0]), 2, lambda dim: ODEBlock(MLPField(dim, (32, 32), "concat", "relu"), solver), augment
+            Features([0, 0]),
+            2,
+            lambda dim: ODEBlock(MLPField(dim, (32, 32), "concat", "relu"), solver),
+            augment,
         )
-        fit(model, lambda: model.losses(x, y).mean(), 70, 1e-2)
         with record_solves() as solves:
-            return model.losses(x, y).mean().item(), solves[0].nfe
+            # Dupont's loss: regression onto -1 and 1.
+            loss = fit(model, lambda: F.smooth_l1_loss(model(x)[:, 0], 2.0 * y - 1), 100, 5e-3)
+        return loss, sum(solve.nfe for solve in solves[-20:])
 
     plain, augmented = result(0), result(5)
     assert augmented[0] < plain[0]
@@ -55,12 +59,17 @@ def test_on_spheres_augmentation_lowers_both_loss_and_nfe():
 
 @pytest.mark.parametrize("block", [ODEBlock, ResidualBlock])
 def test_duponts_mnist_model_has_its_published_size_with_time_channels(block):
-    model = Classifier.for_images((1, 28, 28), 10, lambda dim: block(ConvField(dim, (64, 64), (1, 3, 1))), 5)
+    model = Classifier.for_images(
+        (1, 28, 28), 10, lambda dim: block(ConvField(dim, (64, 64), (1, 3, 1))), 5
+    )
     assert sum(weight.numel() for weight in model.parameters()) == 85_462
 
 
 def test_features_ignore_units_and_fill_in_what_is_missing():
-    features, rows = Features([0, 3]), torch.tensor([[1e9 + n, n % 3] for n in range(101)], dtype=torch.float64)
+    features, rows = (
+        Features([0, 3]),
+        torch.tensor([[1e9 + n, n % 3] for n in range(101)], dtype=torch.float64),
+    )
     features.fit(rows)
     encoded = features(torch.tensor([[1e9 + 50, 2], [torch.nan, torch.nan]], dtype=torch.float64))
     assert encoded.tolist() == [[0, 0, 0, 1], [0, 0, 0, 0]]

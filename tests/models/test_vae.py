@@ -34,7 +34,14 @@ def linear_model(posterior, samples=100, solver=None):
     """z ~ N(0, I) and x ~ N(W z + b, I), for images of 1 x 3 pixels."""
     encoder = nn.Sequential(nn.Flatten(), nn.Linear(3, FEATURES))
     decoder = nn.Sequential(nn.Linear(2, 3), nn.Unflatten(1, (1, 1, 3)))
-    model = VAE((1, 1, 3), 2, Networks(encoder, decoder), POSTERIORS[posterior](solver), UnitGaussian(), samples)
+    model = VAE(
+        (1, 1, 3),
+        2,
+        Networks(encoder, decoder),
+        POSTERIORS[posterior](solver),
+        UnitGaussian(),
+        samples,
+    )
     model.gaussian.bias.data[2:] = 1.2
     return model, torch.randint(3, (4, 1, 1, 3), dtype=torch.uint8)
 
@@ -53,7 +60,9 @@ def test_the_elbo_has_its_closed_form(float64):
     model, x = linear_model("gaussian", samples=20_000)
     mean, raw = model.gaussian(model.encoder(model.inputs(x))).chunk(2, 1)
     q, layer = Normal(mean, nn.functional.softplus(raw).sqrt()), model.decoder[0]
-    expected = Normal(layer(mean), 1.0).log_prob(x.flatten(1)) - q.variance @ layer.weight.square().T / 2
+    expected = (
+        Normal(layer(mean), 1.0).log_prob(x.flatten(1)) - q.variance @ layer.weight.square().T / 2
+    )
     kl = kl_divergence(q, Normal(0.0, 1.0)).sum(1).mean()
     figures = model.eval().measure(x, None, final=True)
     assert figures["kl"] == pytest.approx(kl.item(), abs=0.02)
@@ -62,7 +71,9 @@ def test_the_elbo_has_its_closed_form(float64):
 
 def test_an_images_score_does_not_depend_on_its_batch(float64):
     model, x = linear_model("cnf", samples=10)
-    torch.testing.assert_close(model.eval().log_prob(x)[2:3], model.log_prob(x[2:3]), atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        model.eval().log_prob(x)[2:3], model.log_prob(x[2:3]), atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("gradient", GRADIENTS)
@@ -80,19 +91,30 @@ def test_the_gradient_reaches_the_encoder_through_the_flow(float64, gradient):
     assert slope.item() == pytest.approx((loss(1e-5) - loss(-1e-5)).item() / 2e-5, rel=1e-5)
 
 
-@pytest.mark.parametrize(("name", "levels"), [("categorical", range(256)), ("logistic", range(256)), ("bernoulli", [0, 255])])
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [("categorical", range(256)), ("logistic", range(256)), ("bernoulli", [0, 255])],
+)
 def test_a_pixels_probabilities_sum_to_one(name, levels):
     likelihood = make_likelihood(name, 3)
     outputs = 2 * torch.randn(1, likelihood.size, 1, 4, 4).expand(len(levels), -1, -1, -1, -1)
     pixels = torch.tensor(levels, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 1, 4, 4)
-    torch.testing.assert_close(likelihood.log_prob(outputs, pixels).exp().sum(0), torch.ones(1, 4, 4))
+    torch.testing.assert_close(
+        likelihood.log_prob(outputs, pixels).exp().sum(0), torch.ones(1, 4, 4)
+    )
 
 
 def test_the_thesis_networks_have_the_reference_sizes():
     def size(*modules):
         return sum(weight.numel() for module in modules for weight in module.parameters())
 
-    model = VAE((1, 28, 20), 64, gated_networks((1, 28, 20), 64, 256), nn.Identity(), make_likelihood("categorical"))
+    model = VAE(
+        (1, 28, 20),
+        64,
+        gated_networks((1, 28, 20), 64, 256),
+        nn.Identity(),
+        make_likelihood("categorical"),
+    )
     assert (size(model.encoder, model.gaussian), size(model.decoder)) == (1_745_600, 1_018_880)
     assert AmortisedField(64, (512, 512), rank=20).context_dim == 44_608
 

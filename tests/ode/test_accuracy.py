@@ -25,8 +25,16 @@ def solve(solver, function, y, start=0.0, end=1.0):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_has_its_order(method):
     y = torch.tensor([[1.0, 0.5]])
-    truth = odeint(pendulum, y, torch.tensor([0.0, 2.0]), rtol=1e-14, atol=1e-14, method="dopri8")
-    steps = 8 if method == "dopri8" else 64
+    exact = solve_ivp(
+        lambda t, y: pendulum(torch.tensor(t), torch.tensor(y)),
+        (0, 2),
+        y[0],
+        "DOP853",
+        rtol=3e-14,
+        atol=1e-15,
+    )
+    truth = torch.tensor(exact.y.T)
+    steps = 6 if method == "dopri8" else 64
     coarse, fine = (
         (solve(Solver(method, steps=n), pendulum, y, end=2.0).state[0] - truth[-1]).norm()
         for n in (steps, 2 * steps)
@@ -52,7 +60,12 @@ def test_ah2_steps_as_torchdiffeqs_adaptive_heun():
 @pytest.mark.parametrize("method", ADAPTIVE)
 def test_the_field_is_never_asked_outside_the_interval(method):
     times = []
-    solve(Solver(method, 1e-2, 1e-2), lambda t, y: times.append(float(t)) or 1e-4 * y, torch.ones(1, 1), end=0.3)
+    solve(
+        Solver(method, 1e-2, 1e-2),
+        lambda t, y: times.append(float(t)) or 1e-4 * y,
+        torch.ones(1, 1),
+        end=0.3,
+    )
     assert min(times) == 0
     assert max(times) == pytest.approx(0.3, abs=1e-12)
 
@@ -75,9 +88,16 @@ def test_the_implicit_method_solves_a_stiff_problem_ten_times_cheaper():
         return torch.stack([-made, made - used, used], -1)
 
     y = torch.tensor([[1.0, 0.0, 0.0]])
-    truth = solve_ivp(lambda t, y: robertson(t, torch.tensor(y)), (0, 2), y[0], "Radau", rtol=1e-9, atol=1e-12)
-    implicit, explicit = (solve(Solver(m, 1e-4, 1e-7, max_evaluations=50_000), robertson, y, end=2.0) for m in ("implicit", "dopri5"))
-    torch.testing.assert_close(implicit.state[0][0], torch.tensor(truth.y[:, -1]), rtol=1e-3, atol=1e-7)
+    truth = solve_ivp(
+        lambda t, y: robertson(t, torch.tensor(y)), (0, 2), y[0], "Radau", rtol=1e-9, atol=1e-12
+    )
+    implicit, explicit = (
+        solve(Solver(m, 1e-4, 1e-7, max_evaluations=50_000), robertson, y, end=2.0)
+        for m in ("implicit", "dopri5")
+    )
+    torch.testing.assert_close(
+        implicit.state[0][0], torch.tensor(truth.y[:, -1]), rtol=1e-3, atol=1e-7
+    )
     assert explicit.stats.nfe > 10 * implicit.stats.nfe
 
 

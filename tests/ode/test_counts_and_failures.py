@@ -28,7 +28,8 @@ class Counted:
 
 
 @pytest.mark.parametrize(
-    ("method", "gradient"), [(m, g) for m in METHODS for g in GRADIENTS if (m, g) != ("implicit", "adjoint")]
+    ("method", "gradient"),
+    [(m, g) for m in METHODS for g in GRADIENTS if (m, g) != ("implicit", "adjoint")],
 )
 def test_counters_match_an_independent_count(method, gradient):
     field = Counted()

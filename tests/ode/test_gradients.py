@@ -18,7 +18,9 @@ def directional(loss, tensors):
             for tensor, direction in zip(tensors, directions, strict=True):
                 tensor += shift * direction
             values.append(float(loss()))
-    slope = sum(float((grad * direction).sum()) for grad, direction in zip(grads, directions, strict=True))
+    slope = sum(
+        float((grad * direction).sum()) for grad, direction in zip(grads, directions, strict=True)
+    )
     return slope, (values[0] - values[1]) / 2e-5
 
 
@@ -77,14 +79,18 @@ def test_two_solves_before_one_backward_keep_their_own_noise_and_context(gradien
     torch.testing.assert_close(together, apart)
 
 
-@pytest.mark.parametrize(("gradient", "grows"), [("backprop", True), ("checkpoint", False), ("adjoint", False)])
+@pytest.mark.parametrize(
+    ("gradient", "grows"), [("backprop", True), ("checkpoint", False), ("adjoint", False)]
+)
 def test_only_backprop_keeps_the_graph_of_every_step(gradient, grows):
     weight = torch.randn(3, 3, requires_grad=True)
     ode = ODE(lambda t, state: ((state[0] @ weight).tanh(),), (weight,))
 
     def saved(steps):
         tensors = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda t: tensors.append(t) or t, lambda t: t):
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: tensors.append(t) or t, lambda t: t
+        ):
             Solver("rk4", steps=steps, gradient=gradient).solve(ode, (torch.ones(2, 3),), 0, 1)
         return len(tensors)
 

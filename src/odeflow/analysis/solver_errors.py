@@ -12,8 +12,17 @@ from odeflow.data.splits import Rows
 from odeflow.flows.cnf import CNF
 from odeflow.models.density import DensityModel
 from odeflow.models.model import Model
-from odeflow.ode import ODE, Solution, Solver, SolverError, State, find_integrators
-from odeflow.ode import SolveStats, record_solves, solving_with
+from odeflow.ode import (
+    ODE,
+    Solution,
+    Solver,
+    SolverError,
+    SolveStats,
+    State,
+    find_integrators,
+    record_solves,
+    solving_with,
+)
 from odeflow.randomness import seeded
 
 MASS_POINTS = {1: 2_000, 2: 80}

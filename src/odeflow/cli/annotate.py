@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from odeflow.data.images import arrays
 from odeflow.data.images.files import SUFFIXES, Shape, find_images, read_image
-from odeflow.errors import InputError
 from odeflow.data.tables.reader import Chunk
 from odeflow.data.tables.schema import Encoder
 from odeflow.data.tables.writer import Columns, write_table
+from odeflow.errors import InputError
 
 log = logging.getLogger("odeflow")
 Compute = Callable[[Tensor], Columns]

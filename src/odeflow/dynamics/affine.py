@@ -30,7 +30,9 @@ class Affine(NamedTuple):
     def folded(self) -> "Affine":
         """Move whatever all rows share into the weight, where it is paid for once."""
         factor = self.gate if self.mix is None else self.mix
-        return Affine(self._weights(), self.shift) if factor is not None and factor.ndim == 1 else self
+        return (
+            Affine(self._weights(), self.shift) if factor is not None and factor.ndim == 1 else self
+        )
 
     def unbind(self, rows: int) -> list["Affine"]:
         """Each row's own map, folded. This turns one call at several times into several layers."""

@@ -153,9 +153,7 @@ class CNF(Integrator):
             state = self.integrate(ode, state, piece, reverse)
         return state
 
-    def _ode(
-        self, piece: int, context: Tensor | None, integrands: Integrands | None
-    ) -> ODE:
+    def _ode(self, piece: int, context: Tensor | None, integrands: Integrands | None) -> ODE:
         field = self.fields[piece]
         if integrands is None:
             return field_ode(field, context)

@@ -6,27 +6,27 @@ from typing import Any
 from torch import nn
 
 from odeflow.data.tables.schema import Column, Schema
-from odeflow.dynamics.blocks import BLOCKS
-from odeflow.dynamics.mlp import MLPField
-from odeflow.dynamics.residual import ResidualField
 from odeflow.dynamics.amortised import AmortisedField
+from odeflow.dynamics.blocks import BLOCKS
 from odeflow.dynamics.conv import ConvField
 from odeflow.dynamics.divergence_free import DivergenceFreeField
 from odeflow.dynamics.evolving import EvolvingField
+from odeflow.dynamics.mlp import MLPField
+from odeflow.dynamics.residual import ResidualField
 from odeflow.dynamics.universal import UniversalField
-from odeflow.flows.trace_free import TraceFreeFlow
-from odeflow.models.blocks import ODEBlock, ResidualBlock
-from odeflow.models.classifier import Classifier
-from odeflow.models.vae import VAE, posteriors
-from odeflow.models.vae.likelihoods import make_likelihood
-from odeflow.models.vae.networks import FEATURES, gated_networks, light_networks
 from odeflow.errors import check_choice, check_positive
 from odeflow.flows import discrete
 from odeflow.flows.cnf import CNF
 from odeflow.flows.columns import ColumnTransform
+from odeflow.flows.trace_free import TraceFreeFlow
+from odeflow.models.blocks import ODEBlock, ResidualBlock
+from odeflow.models.classifier import Classifier
 from odeflow.models.density import DensityModel
 from odeflow.models.features import Features
 from odeflow.models.model import Model
+from odeflow.models.vae import VAE, posteriors
+from odeflow.models.vae.likelihoods import make_likelihood
+from odeflow.models.vae.networks import FEATURES, gated_networks, light_networks
 from odeflow.ode import Solver
 from odeflow.runs.checkpoints import Config
 from odeflow.runs.plugins import construct, find_class

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from odeflow.data.images.arrays import as_images
 from odeflow.data.tables.arrays import encode_rows, has_names
 from odeflow.data.tables.schema import Schema
 from odeflow.errors import InputError, check_positive
 from odeflow.flows.distribution import FlowDistribution
-from odeflow.models.density import DensityModel
-from odeflow.data.images.arrays import as_images
 from odeflow.models.classifier import Classifier
+from odeflow.models.density import DensityModel
 from odeflow.models.vae import VAE
 from odeflow.runs.checkpoints import Record
 

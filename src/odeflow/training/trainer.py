@@ -15,11 +15,11 @@ from odeflow.runs.plugins import construct
 from odeflow.training.callbacks import AdaptiveTolerance, EvaluationBudget, ExponentialTolerance
 from odeflow.training.callbacks.run_state import SafeCheckpointIO, StepSeeds
 from odeflow.training.classifier import ClassifierTask
-from odeflow.training.vae import VAETask
 from odeflow.training.density import DensityTask, Objective
 from odeflow.training.devices import device_options
 from odeflow.training.optimisation import Optimisation
 from odeflow.training.task import Task
+from odeflow.training.vae import VAETask
 
 SCHEDULES: dict[str, Any] = {"exponential": ExponentialTolerance, "adaptive": AdaptiveTolerance}
 PRECISIONS = ("32-true", "bf16-mixed")

@@ -1,7 +1,6 @@
 """Pictures of a density: its map and trajectories in 2-D, and its samples beside the data."""
 
 from collections.abc import Callable, Sequence
-
 from functools import partial
 
 import numpy as np

@@ -1,18 +1,18 @@
 """Choose the pictures that suit a model."""
 
-from typing import Any
 from dataclasses import replace
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from odeflow.analysis.plots.density import density_figures
 from odeflow.analysis.plots.classifier import classifier_figures
+from odeflow.analysis.plots.density import density_figures
 from odeflow.analysis.plots.vae import vae_figures
-from odeflow.models.classifier import Classifier
-from odeflow.models.vae import VAE
 from odeflow.data.splits import Rows
+from odeflow.models.classifier import Classifier
 from odeflow.models.density import DensityModel
 from odeflow.models.model import Model
+from odeflow.models.vae import VAE
 from odeflow.ode import Solver, find_integrators, solving_with
 from odeflow.randomness import seeded
 

@@ -13,14 +13,14 @@ from tqdm import tqdm
 from odeflow.cli.annotate import IMAGES_AT_ONCE, ROWS_AT_ONCE, annotate, number_columns
 from odeflow.cli.console import typed_path
 from odeflow.cli.stored import device, open_for_files, protect_inputs
+from odeflow.data.images.files import SUFFIXES, tile, write_image
 from odeflow.data.tables.reader import Table, open_table
 from odeflow.data.tables.schema import Encoder, find_column
 from odeflow.data.tables.writer import Columns, write_table
 from odeflow.errors import InputError, check_positive
+from odeflow.files import replacing
 from odeflow.randomness import seeded
 from odeflow.runs.trained import TrainedDensity, TrainedVAE
-from odeflow.data.images.files import SUFFIXES, tile, write_image
-from odeflow.files import replacing
 
 
 def run(options: Namespace, overrides: list[str]) -> None:

@@ -33,7 +33,7 @@ def run(options: Namespace, overrides: list[str]) -> None:
         raise InputError("a sweep ignores hydra.run.dir: set hydra.sweep.dir")
     words = [quote_override(word, multirun) for word in [*_implied(overrides), *overrides]]
     # Hydra's parser takes overrides only in one unbroken run, so flags go after them.
-    words.sort(key=lambda word: word.startswith("-") or "=" not in word and word[:1] != "~")
+    words.sort(key=lambda word: word.startswith("-") or ("=" not in word and word[:1] != "~"))
     application = hydra.main("pkg://odeflow.conf", "config", version_base="1.3")(run_job)
     # Hydra reads sys.argv, and prints errors itself unless told to raise them.
     with (
