@@ -51,6 +51,7 @@ class Command:
         result = self(*arguments)
         assert result.status == 2, result
         assert result.err.splitlines()[-1].startswith("error: ")
+        assert "Error executing" not in result.err
         return result.err.splitlines()[-1]
 
 

@@ -17,7 +17,7 @@ def test_a_flow_that_cheats_its_solver_is_reported_truly_warned_about_and_caught
     odeflow_command, capsys
 ):
     coarse = ["solver=euler", "solver.steps=2", "dynamics.hidden=[32,32]", "eval_solver.rtol=1e-4"]
-    run = train("run", *TOY, *coarse, steps=150)
+    run = train("run", *TOY, *coarse, "data.batch_size=128", steps=400)
     assert "flatters the loss" in capsys.readouterr().err
     # No density can do better than the entropy, 2.83, yet the training loss does.
     assert float(read_csv(run / "metrics.csv")[-1]["train/loss"]) < 2.5 < metrics(run)["test/nll"]

@@ -68,7 +68,7 @@ def test_each_job_has_its_own_wandb_run_which_logs_every_panels_metric(
     failed, good = (wandb_records(f"sweep/{job}") for job in (0, 1))
 
     def of_kind(records, kind):
-        return [record["record"][kind] for record in records if kind in record["record"]]
+        return [record[kind] for record in records if record["type"] == kind]
 
     runs = [of_kind(records, "run")[0] for records in (failed, good)]
     assert [run["display_name"] for run in runs] == [
@@ -77,12 +77,10 @@ def test_each_job_has_its_own_wandb_run_which_logs_every_panels_metric(
     ]
     assert runs[0]["run_group"] == runs[1]["run_group"]
     assert [of_kind(records, "exit")[0].get("exit_code", 0) for records in (failed, good)] == [1, 0]
-    rows = [
-        {item.get("key") or item["nested_key"][0] for item in row["item"]}
-        for row in of_kind(good, "history")
-    ]
+    rows = [set(row["item"]) for row in of_kind(good, "history")]
     for panel in (panel for panels in SECTIONS.values() for panel in panels):
-        assert any({*panel.y, panel.x or STEP} <= row for row in rows), panel
+        for name in panel.y:
+            assert any({name, panel.x or STEP} <= row for row in rows), panel
     assert any("plots/density" in row for row in rows)
     assert "test/nll" in str(of_kind(good, "summary"))
     assert of_kind(good, "artifact")[0]["type"] == "model"

@@ -184,6 +184,7 @@ def test_every_preset_builds_its_model(monkeypatch, preset):
         pass
 
     def step(run, resume):
+        run.task.model.fit(*run.splits.train)
         loss = run.task.model.losses(*run.splits.train.take(slice(2)))
         raise Built(bool(loss.isfinite().all()))
 

@@ -83,7 +83,7 @@ def test_a_conditional_density_scores_and_samples_given_categories(odeflow_comma
         f"data.path={table}",
         "data.columns=[length]",
         "data.context=[kind,count]",
-        steps=150,
+        steps=300,
     )
     Path("given.csv").write_text("kind,count\nlong,2\nshort,2\nround,2\n")
     said = odeflow_command.succeeds(

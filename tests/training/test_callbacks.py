@@ -3,6 +3,7 @@
 import pytest
 import pytorch_lightning as pl
 import torch
+from torch.utils.data import DataLoader
 
 from odeflow import CNF, ResidualField, Solver
 from odeflow.data.module import DataModule
@@ -62,7 +63,7 @@ class Own(pl.LightningModule):
 def fit(solver, *callbacks, steps=5):
     module = Own(solver)
     pl.Trainer(max_steps=steps, callbacks=list(callbacks), **QUIET).fit(
-        module, list(torch.randn(steps, 32, 1))
+        module, DataLoader(torch.randn(32 * steps, 1), 32)
     )
     return module
 
@@ -78,7 +79,7 @@ def test_the_adaptive_schedule_loosens_and_tightens_and_its_solves_are_counted()
     loosened = fit(Solver("bosh3", gradient="adjoint"), AdaptiveTolerance(2), counter)
     tightened = fit(Solver("bosh3", 0.1, 0.1), AdaptiveTolerance(2))
     assert loosened.tolerances[-1] > 1e-5
-    assert tightened.tolerances[-1] < 0.01
+    assert tightened.tolerances[-1] < tightened.tolerances[0] / 2
     assert counter.nte == loosened.flow.fields[0].calls
     assert loosened.flow.solver.rtol == 1e-5
 

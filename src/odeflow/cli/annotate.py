@@ -115,7 +115,7 @@ def annotate_images(
     return len(labels)
 
 
-def _blank(columns: Columns, rows: np.ndarray) -> Columns:
+def _blank(columns: Columns, rows: np.ndarray | np.bool_) -> Columns:
     return [pc.if_else(rows, None, column) for column in columns]
 
 

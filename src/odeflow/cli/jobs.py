@@ -21,6 +21,10 @@ from odeflow.runs.folder import RunFolder, read_json, write_json
 log = logging.getLogger("odeflow")
 
 
+class PastHydra(BaseException):
+    """Carries an error past Hydra, which would print a line of its own for any Exception."""
+
+
 def run_job(composed: DictConfig) -> float:
     """Train, and return the best validation figure for Hydra's optimising sweepers."""
     configure_logging()
@@ -33,6 +37,8 @@ def run_job(composed: DictConfig) -> float:
 
     try:
         start(config, {key_of(override) for override in overrides}, folder)
+    except (OdeflowError, OSError) as error:
+        raise PastHydra(error) from None
     finally:
         with suppress(OSError):
             folder.path.rmdir()  # Hydra made it; it is still empty if nothing came of the job.

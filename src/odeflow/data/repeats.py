@@ -8,7 +8,7 @@ import numpy as np
 class Repeats(NamedTuple):
     """How many rows repeat an earlier one, and groups that keep copies together, if any."""
 
-    count: int
+    rows: int
     groups: np.ndarray | None
 
 

@@ -72,11 +72,11 @@ class TableSource(Format):
 
     def _split(self, rows: np.ndarray, shares: list[float], notes: list[str]) -> list[np.ndarray]:
         repeats = find_repeats(rows)
-        if repeats.count:
+        if repeats.rows:
             handling = "copies stay on one side of the split" if any(shares) else "all are kept"
             if repeats.groups is None:
                 handling = "chance explains them, so they count as any row"
-            notes.append(f"{repeats.count:,} rows repeat an earlier row; {handling}")
+            notes.append(f"{repeats.rows:,} rows repeat an earlier row; {handling}")
         classes = None if self.target is None else rows[:, -1]
         return split_indices(len(rows), shares, self.split_seed, repeats.groups, classes)
 

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from odeflow.dynamics.kernel import linear
 
 
 class Affine(NamedTuple):
@@ -47,15 +48,15 @@ class Affine(NamedTuple):
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.is_plain:
-            return F.linear(x, self.weight, self.shift)
+            return linear(x, self.weight, self.shift)
         return self.linear(x) + self.shift
 
     def linear(self, vectors: Tensor) -> Tensor:
         """Apply the linear part to (..., batch, in) vectors."""
         if self.mix is None:
-            product = F.linear(vectors, self.weight)
+            product = linear(vectors, self.weight)
         else:
-            products = F.linear(vectors, self.weight.flatten(0, 1))
+            products = linear(vectors, self.weight.flatten(0, 1))
             product = (products.unflatten(-1, self.weight.shape[:2]) * self.mix[..., None]).sum(-2)
         if self.gate is not None:
             product = product * self.gate

@@ -12,7 +12,7 @@ from odeflow.errors import InputError, check_choice, check_positive
 
 
 class DivergenceFreeField(ClosedFormField):
-    """A sum of shears, v_k c_k(t) act(g_k(t) w_k . x + b_k(t)), each with v_k at right angles to w_k.
+    """A sum of shears, v_k c_k(t) act(g_k(t) w_k . x + b_k(t)), each with v_k orthogonal to w_k.
 
     A shear's divergence is a multiple of v_k . w_k, which is zero.
 

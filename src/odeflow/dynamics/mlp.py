@@ -6,13 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from odeflow.dynamics.activations import ACTIVATIONS
 from odeflow.dynamics.affine import Affine
 from odeflow.dynamics.blocks import BLOCKS
 from odeflow.dynamics.field import ClosedFormField, Linearisation, as_time, trace_by_tangents
+from odeflow.dynamics.kernel import linear
 from odeflow.errors import check_choice, check_positive
 
 # A time, or the layers that `moments` has made for one.
@@ -110,8 +110,8 @@ def _trace(layers: list[Affine], slopes: list[Tensor], x: Tensor) -> Tensor:
         return slopes[0] @ (first * last.T).sum(1)
     if len(middle) == 1:
         # d2' (W2 * (W1 W3)') d1: one matrix product, whatever the dimension.
-        return torch.linalg.vecdot(F.linear(slopes[0], middle[0] * (first @ last).T), slopes[1])
+        return torch.linalg.vecdot(linear(slopes[0], middle[0] * (first @ last).T), slopes[1])
     tangents = first.T.contiguous().unsqueeze(1)
     for weight, slope in zip(middle, slopes, strict=False):
-        tangents = F.linear(tangents * slope, weight)
+        tangents = linear(tangents * slope, weight)
     return torch.linalg.vecdot((tangents * last.unsqueeze(1)).sum(0), slopes[-1])

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from odeflow.dynamics.activations import ACTIVATIONS
 from odeflow.dynamics.field import ClosedFormField, Linearisation, as_time, trace_by_tangents
+from odeflow.dynamics.kernel import linear
 from odeflow.errors import InputError, check_choice, check_positive
 
 WAVES = 16
@@ -84,18 +84,18 @@ class ResidualField(ClosedFormField):
         return torch.cat([waves.expand(len(x), -1), context.expand(len(x), -1)], 1)
 
     def _push(self, slopes: list[tuple[Tensor, Tensor]], tangents: Tensor) -> Tensor:
-        tangents = F.linear(tangents, self.entry.weight[:, : self.dim])
-        for layer, (signal_slope, gate_slope) in zip(self.layers, slopes, strict=True):
-            signal, gate = F.linear(tangents, layer.weight[:, : self.width].contiguous()).chunk(
-                2, -1
-            )
+        tangents = linear(tangents, self.entry.weight[:, : self.dim])
+        for weight, (signal_slope, gate_slope) in zip(
+            self.layers.parameters(), slopes, strict=True
+        ):
+            signal, gate = linear(tangents, weight[:, : self.width].contiguous()).chunk(2, -1)
             tangents = torch.addcmul(tangents, signal, signal_slope).addcmul_(gate, gate_slope)
-        return F.linear(tangents, self.exit.weight)
+        return linear(tangents, self.exit.weight)
 
 
 def _apply(layer: Any, x: Tensor, features: Tensor) -> Tensor:
     """layer([x; features]). Features that all rows share become a bias."""
     if features.ndim == 2:
-        return layer(torch.cat([x, features], 1))
+        return linear(torch.cat([x, features], 1), layer.weight)
     weight, feature_weight = layer.weight.split([x.shape[1], len(features)], 1)
-    return F.linear(x, weight, feature_weight @ features)
+    return linear(x, weight, feature_weight @ features)

@@ -17,7 +17,8 @@ from odeflow.ode.tableaus import TABLEAUS, Tableau
 METHODS = (*TABLEAUS, "dopri8", "implicit")
 GRADIENTS = ("backprop", "checkpoint", "adjoint")
 DEFAULT_STEPS = 16
-TIGHT_TOLERANCE = 1e-5
+# At 1e-5, a row's log-density still moved by 2e-3 nats with the batch that it was in.
+TIGHT_TOLERANCE = 1e-6
 
 
 class Solution(NamedTuple):

@@ -51,7 +51,8 @@ class Stepper:
             return ode.derivative(t, moving)
 
         march = self._adaptive if self.steps is None else self._fixed
-        places, checks = [], []
+        places = []
+        checks: list[Tensor] = []
         for taken, reached in march(ode._replace(derivative=counted), state, start, end):
             self.stats.accepted += 1
             if self.history is not None:

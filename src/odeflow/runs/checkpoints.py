@@ -56,6 +56,6 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a checkpoint of an odeflow run")
     if (version := checkpoint["odeflow"]["format"]) > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format {version}, and this odeflow reads up to {FORMAT_VERSION}: upgrade it"
+            f"{path} has format {version}; this odeflow reads up to {FORMAT_VERSION}: upgrade it"
         )
     return checkpoint

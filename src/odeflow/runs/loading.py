@@ -41,7 +41,7 @@ class StoredRun:
         return model.to(device).eval()
 
     def training_solver(self, integrator: Integrator) -> Solver:
-        """The solver at the tolerance that its schedule had reached when these weights were saved."""
+        """The solver at the tolerance that its schedule had reached for these weights."""
         rows = [row for row in self.folder.read_history() if row["step"] <= self.step]
         reached = next((row for row in reversed(rows) if "solver/rtol" in row), None)
         if reached is None:

@@ -27,7 +27,7 @@ def launched_rank() -> int | None:
 
 
 def accelerator(strategy: Config) -> str:
-    """`cuda` or `cpu`. Apple's GPU is never chosen: it lacks the float64 of the column transforms."""
+    """`cuda` or `cpu`. Apple's GPU is never chosen: the column transforms need float64."""
     name = check_choice("strategy", strategy["name"], STRATEGIES)
     if name in ("gpu", "ddp") and not torch.cuda.is_available():
         instead = "cpu" if name == "gpu" else "ddp_cpu"

@@ -55,16 +55,16 @@ class HistoryLogger(Logger):
     @rank_zero_only
     def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None:
         if self._pending.get("step", step) != step:
-            self.flush()
+            self.save()
         self._pending |= {**metrics, "step": step or 0}
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """The settings are in config.yaml."""
 
     def finalize(self, status: str) -> None:
-        self.flush()
+        self.save()
 
-    def flush(self) -> None:
+    def save(self) -> None:
         if self._pending:
             with self.folder.history.open("a") as file:
                 file.write(self._format([self._pending]))

@@ -108,7 +108,7 @@ class Run:
         from odeflow.analysis.plots.curves import training_curves
         from odeflow.analysis.plots.gallery import model_figures
 
-        # A few dozen validation rows show no shape, so a small table is drawn from its training rows.
+        # A few dozen validation rows show no shape, so a small table's training rows are drawn.
         is_small_table = family_of(self.config) == "density" and len(self.splits.val.x) < 500
         rows = self.splits.train if is_small_table else self.splits.val
         figures = {"training": training_curves(self.folder.read_history(), model.figure)}

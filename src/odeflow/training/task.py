@@ -2,7 +2,8 @@
 
 import logging
 import math
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -130,7 +131,7 @@ class Task(LightningModule, Generic[ModelType]):
 
     def validation_step(self, batch: Rows, batch_idx: int) -> None:
         try:
-            with record_solves() as solves, seeded(0):
+            with record_solves() as solves, seeded(0), self._controlling_the_mean():
                 figures = self.model.measure(batch[0], batch[1], final=False)
             figures["nfe"] = SolveStats.total(solves).nfe / max(len(solves), 1)
             if self.trains_through_solver:
@@ -142,6 +143,8 @@ class Task(LightningModule, Generic[ModelType]):
         # Every rank validates on the same rows; taking one rank's figures keeps them in step.
         figures = self.trainer.strategy.broadcast(figures)
         self._log_figures("val", figures, batch)
+        # Lightning would file them under the step before.
+        self.log("step", torch.tensor(self.global_step, dtype=torch.float64), batch_size=1)
 
     def on_validation_epoch_end(self) -> None:
         progress = self.progress
@@ -178,6 +181,12 @@ class Task(LightningModule, Generic[ModelType]):
     @cached_property
     def _weights(self) -> list[torch.nn.Parameter]:
         return [weight for weight in self.parameters() if weight.requires_grad]
+
+    def _controlling_the_mean(self) -> AbstractContextManager[None]:
+        """Validation reports means only, so the hardest row need not set the step size."""
+        for integrator in find_integrators(self.model):
+            return solving_with(self.model, replace(integrator.eval_solver, norm="batch"))
+        return nullcontext()
 
     def _log_figures(self, stage: str, figures: dict[str, float], batch: Rows) -> None:
         for name, value in figures.items():

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any, Literal
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -12,10 +14,19 @@ BLUE, ORANGE = "#1f6fb2", "#e07b1a"
 
 
 def canvas(
-    rows: int, columns: int, size: tuple[float, float] = (4.0, 3.4), layout: str = "constrained"
+    rows: int,
+    columns: int,
+    size: tuple[float, float] = (4.0, 3.4),
+    layout: Literal["constrained", "tight"] = "constrained",
 ) -> tuple[Figure, list[Axes]]:
     figure = Figure((size[0] * columns, size[1] * rows), layout=layout)
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def scatter(axes: Axes, points: Any, size: float, **style: Any) -> None:
+    """The first two columns of an array or tensor."""
+    across, up = (np.array(points[:, axis].tolist()) for axis in (0, 1))
+    axes.scatter(across, up, size, linewidths=0, **style)
 
 
 def literal(text: object, limit: int = 24) -> str:

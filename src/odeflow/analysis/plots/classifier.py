@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from odeflow.analysis.plots.canvas import canvas, literal, name_axes
+from odeflow.analysis.plots.canvas import canvas, literal, name_axes, scatter
 from odeflow.data.splits import Rows
 from odeflow.models.classifier import Classifier
 
@@ -76,7 +76,7 @@ def _feature_space(model: Classifier, x: Tensor, y: np.ndarray, classes: Sequenc
         left.plot(*line.T, color=colour, linewidth=0.8, marker="o", markevery=[-1], markersize=4)
     for label, name in enumerate(classes[:NAMED_CLASSES]):
         colour = PALETTE[label % len(PALETTE)]
-        right.scatter(*features[y == label].T, s=8, color=colour, label=literal(name, 14))
+        scatter(right, features[y == label], 12, color=colour, label=literal(name, 14))
     right.legend(fontsize=8)
     name_axes(left, "Trajectories, ending at the dots", labels)
     name_axes(
@@ -95,6 +95,6 @@ def _regions(model: Classifier, x: Tensor, y: np.ndarray, names: Sequence[str]) 
     figure, (axes,) = canvas(1, 1, (5.2, 5.0))
     extent = (left, right, bottom, top)
     axes.imshow(_colours(predicted), origin="lower", extent=extent, aspect="auto", alpha=0.25)
-    axes.scatter(*x.T, s=8, c=_colours(y))
+    scatter(axes, x, 12, c=_colours(y))
     name_axes(axes, "Decision regions", names)
     return figure

@@ -8,7 +8,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from odeflow.analysis.plots.canvas import BLUE, ORANGE, canvas, literal, name_axes
+from odeflow.analysis.plots.canvas import BLUE, ORANGE, canvas, literal, name_axes, scatter
 from odeflow.data.splits import Rows
 from odeflow.flows.cnf import CNF
 from odeflow.models.density import DensityModel
@@ -23,9 +23,9 @@ HISTOGRAMS = 20
 def density_figures(model: DensityModel, rows: Rows, names: Sequence[str]) -> dict[str, Figure]:
     x, y = rows.take(torch.randperm(len(rows.x))[:POINTS])
     repeats = max(1, POINTS // len(x))
-    samples = model.sample(len(x) * repeats, None if y is None else y.repeat(repeats, 1))
+    drawn = model.sample(len(x) * repeats, None if y is None else y.repeat(repeats, 1))
     names = [names[index] for index in model.varying]
-    data, samples = x[:, model.varying].numpy(), samples[:, model.varying].numpy()
+    data, samples = x[:, model.varying].numpy(), drawn[:, model.varying].numpy()
     figures = {"samples": _histograms(data, samples, names)}
     if len(names) > 1:
         figures["pairs"] = _pairs(data, samples[: max(len(data), 500)], names[:PAIRED_COLUMNS])
@@ -50,9 +50,9 @@ def _centre_log_prob(model: DensityModel, x: Tensor) -> Tensor:
 def density_map(log_prob: Callable[[Tensor], Tensor], x: Tensor, names: Sequence[str]) -> Figure:
     limits = [_limits(column.cpu().numpy(), margin=0.15) for column in x.T]
     across, up = (torch.linspace(*limit, GRID, dtype=x.dtype, device=x.device) for limit in limits)
-    density = log_prob(torch.cartesian_prod(across, up)).exp().view(GRID, GRID).T.cpu()
+    density = log_prob(torch.cartesian_prod(across, up)).exp().view(GRID, GRID).T.cpu().numpy()
     figure, (left, right) = canvas(1, 2, (4.4, 4.0))
-    left.scatter(*x.T.cpu(), s=6 if len(x) > 500 else 14, alpha=0.6, color=BLUE, linewidths=0)
+    scatter(left, x, 6 if len(x) > 500 else 14, alpha=0.6, color=BLUE)
     left.set(xlim=limits[0], ylim=limits[1])
     image = right.imshow(density, origin="lower", extent=(*limits[0], *limits[1]), aspect="auto")
     figure.colorbar(image)
@@ -66,8 +66,8 @@ def trajectories(flow: CNF, x: Tensor, context: Tensor | None = None) -> Figure:
     path = flow.trajectory(x, times, context).cpu().numpy()
     figure, (axes,) = canvas(1, 1, (5.5, 5.5))
     axes.plot(path[..., 0], path[..., 1], color="0.6", linewidth=0.5, zorder=1)
-    axes.scatter(*path[0].T[:2], s=9, color=BLUE, label="data", zorder=2)
-    axes.scatter(*path[-1].T[:2], s=9, color=ORANGE, label="noise", zorder=2)
+    scatter(axes, path[0], 14, color=BLUE, label="data", zorder=2)
+    scatter(axes, path[-1], 14, color=ORANGE, label="noise", zorder=2)
     axes.set(title="Trajectories in the flow's space", aspect="equal")
     axes.legend()
     return figure
@@ -85,11 +85,9 @@ def _histograms(data: np.ndarray, samples: np.ndarray, names: Sequence[str]) -> 
     figure, axes = canvas(-(-len(names) // across), across, (3.0, 2.2), layout="tight")
     for panel, name, real, drawn in zip(axes, names, data.T, samples.T, strict=False):
         bins = np.linspace(*_limits(real), min(40, max(10, len(real) // 12)) + 1)
-        for values, style in (
-            (real, {"fill": True, "alpha": 0.45, "color": BLUE, "label": "data"}),
-            (drawn, {"color": ORANGE, "linewidth": 1.5, "label": "samples"}),
-        ):
-            panel.stairs(np.histogram(values, bins)[0] / len(values), bins, **style)
+        shares = [np.histogram(values, bins)[0] / len(values) for values in (real, drawn)]
+        panel.stairs(shares[0], bins, fill=True, alpha=0.45, color=BLUE, label="data")
+        panel.stairs(shares[1], bins, color=ORANGE, linewidth=1.5, label="samples")
         panel.set(xlabel=literal(name), yticks=[])
     axes[0].legend(fontsize=8)
     for panel in axes[len(names) :]:
@@ -110,7 +108,7 @@ def _pairs(data: np.ndarray, samples: np.ndarray, names: Sequence[str]) -> Figur
             (axes[top], data, BLUE, "data"),
             (axes[top + across], samples, ORANGE, "samples"),
         ):
-            panel.scatter(points[:, i], points[:, j], s=4, alpha=0.5, color=colour, linewidths=0)
+            scatter(panel, points[:, [i, j]], 4, alpha=0.5, color=colour)
             panel.set(xlim=_limits(data[:, i]), ylim=_limits(data[:, j]))
             name_axes(panel, title if place % across == 0 else "", (names[i], names[j]))
             unused.remove(panel)

@@ -1,5 +1,7 @@
 """Plots over a sweep."""
 
+from typing import Any
+
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
@@ -16,7 +18,10 @@ def sweep_figures(sweep: Sweep) -> dict[str, Figure]:
     course, (evaluations, tolerances) = canvas(1, 2, (5.2, 3.8))
     finished = [group for group in sweep.groups if group.finished]
     for index, group in enumerate(finished):
-        style = {"color": colormaps["tab10"](index % 10), "label": literal(group.label, 40)}
+        style: dict[str, Any] = {
+            "color": colormaps["tab10"](index % 10),
+            "label": literal(group.label, 40),
+        }
         metrics = [job.metrics or {} for job in group.finished]
         panels = (
             (figure, cost) for figure in sweep.figures for cost in ("train/nte", "train/seconds")
@@ -33,11 +38,11 @@ def sweep_figures(sweep: Sweep) -> dict[str, Figure]:
             panel.set(xlabel="step", ylabel=name)
     if any(len(line.get_xydata()) for line in tolerances.lines):  # type: ignore[arg-type]
         tolerances.set_yscale("log")
-    for figure, panel in ((quality, scatters[0]), (course, evaluations)):
+    for drawing, panel in ((quality, scatters[0]), (course, evaluations)):
         if len(finished) <= MAX_LEGEND:
             title = literal(", ".join(sweep.keys), 60)
             handles = panel.get_legend_handles_labels()
-            figure.legend(
+            drawing.legend(
                 *handles, loc="outside right upper", fontsize=8, title=title, title_fontsize=8
             )
     return {"quality": quality, "training": course}

@@ -13,7 +13,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from odeflow.cli.jobs import run_job
+from odeflow.cli.jobs import PastHydra, run_job
 from odeflow.cli.overrides import key_of, quote_override
 from odeflow.errors import InputError
 
@@ -42,6 +42,8 @@ def run(options: Namespace, overrides: list[str]) -> None:
     ):
         try:
             application()
+        except PastHydra as carrier:
+            raise carrier.args[0] from None
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_explain(error, overrides)) from None
 
@@ -82,7 +84,7 @@ def _explain_key(key: str, typed: dict[str, str]) -> str:
     root = OmegaConf.create((conf / "config.yaml").read_text())
     known = {*map(str, root), *(entry.name for entry in conf.iterdir() if entry.is_dir())}
     if group in root and name:
-        known = {f"{group}.{other}" for other in root[group]}  # type: ignore[index,union-attr]
+        known = {f"{group}.{other}" for other in root[group]}  # type: ignore[index]
     elif (conf / group).is_dir() and name:
         texts = {
             entry.name.removesuffix(".yaml"): entry.read_text()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from odeflow.cli.overrides import DATA_PATHS, absolute
+from odeflow.cli.plan.kinds import check_kinds
 from odeflow.data.toys import CLASSES
 from odeflow.dynamics.blocks import BLOCKS
 from odeflow.errors import InputError, check_choice, check_positive
@@ -56,6 +57,7 @@ def settle_choices(composed: Config, typed: set[str]) -> Config:
     choices = _Choices(composed, typed)
     config = choices.config
     config.pop("study", None)
+    check_kinds(config)
     check_positive("seed", config["seed"], whole=True, zero=True)
     family, model = family_of(config), config["model"]
     _settle_data(choices, family)

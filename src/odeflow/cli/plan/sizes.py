@@ -6,6 +6,7 @@ from typing import Any
 from odeflow.data.splits import Splits
 from odeflow.errors import check_positive
 from odeflow.ode.compilation import SOLVES_TO_PAY_BACK
+from odeflow.ode.solver import TIGHT_TOLERANCE
 from odeflow.runs.assembly import family_of
 from odeflow.runs.checkpoints import Config
 
@@ -33,7 +34,7 @@ def settle_sizes(config: Config, splits: Splits) -> Config:
             "optimizer.clip": None,
             "model.compile": _is_worth_compiling(config),
             "solver.rtol": TOLERANCES.get(config.get("solver", {}).get("method"), 1e-4),
-            "eval_solver.rtol": 1e-5,
+            "eval_solver.rtol": TIGHT_TOLERANCE,
         },
     )
     for group in ("solver", "eval_solver"):
@@ -66,12 +67,17 @@ def _steps(config: Config, default: int) -> int:
 def _density(config: Config, splits: Splits) -> Defaults:
     rows, dim = splits.train.x.shape
     is_table = config["data"].get("name") in ("table", "power", "miniboone", None)
-    shared = {"model.transform": "quantile" if is_table else "standardise", "optimizer.clip": 1.0}
+    shared: Defaults = {
+        "model.transform": "quantile" if is_table else "standardise",
+        "optimizer.clip": 1.0,
+    }
     if config["model"]["name"] != "cnf":
         return shared | {
             "data.batch_size": _between(32, rows / 8, 256),
-            "trainer.max_steps": _between(300, rows / 4, 5_000, 100),
-            "optimizer.lr": 3e-3,
+            "trainer.max_steps": _between(300, rows / 7.5, 5_000, 100),
+            "optimizer.name": "soap",
+            "optimizer.lr": 6e-3,
+            "optimizer.weight_decay": 0.2,
         }
     is_tiny = rows < 600
     width = _between(32, 2 * dim, 512, 32) if is_tiny else _between(64, 3 * dim, 512, 32)

@@ -44,7 +44,8 @@ def _classes(given: dict[str, Images]) -> list[str]:
                 "a classifier needs labels: a folder for each class, or a labels array"
             )
         found[name] = [str(label) for label in np.unique(labels)]
-        if unseen := set(found[name]) - set(found["train"]):
+    for name, classes in found.items():
+        if unseen := set(classes) - set(found["train"]):
             raise InputError(f"the {name} class {min(unseen)!r} has no training image")
     if len(found["train"]) < 2:
         raise InputError(f"a classifier needs two classes; found only {found['train']}")

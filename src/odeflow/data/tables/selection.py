@@ -37,7 +37,7 @@ def choose_schema(
     context: Sequence[str],
     target: str | None,
 ) -> tuple[Schema, dict[str, str]]:
-    """The schema, and why each other column was left out. Only a classifier's inputs may be text."""
+    """The schema, and why each other column was left out. Only classifiers take text inputs."""
     profiles = [_profile(table, chunks, position) for position in range(len(table.names))]
 
     def column_at(position: int, as_labels: bool = False) -> Column:

@@ -33,7 +33,7 @@ class _Gated(nn.Module):
 
 
 class _PixelBias(nn.Module):
-    """Crops to the image's size, and adds each pixel's own bias, which convolutions cannot learn."""
+    """Crops to the image's size and adds a bias for each pixel, which convolutions cannot learn."""
 
     def __init__(self, outputs: int, height: int, width: int) -> None:
         super().__init__()

@@ -19,7 +19,10 @@ class Gaussian(nn.Module):
 
 
 class Planar(nn.Module):
-    """z + u tanh(w . z + b), from Rezende and Mohamed, "Variational Inference with Normalizing Flows"."""
+    """z + u tanh(w . z + b).
+
+    Source: Rezende and Mohamed, "Variational Inference with Normalizing Flows".
+    """
 
     def __init__(self, latent: int, features: int, flows: int) -> None:
         super().__init__()

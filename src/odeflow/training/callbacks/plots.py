@@ -55,8 +55,9 @@ class Plots(Callback):
             for module, training in modes.items():
                 module.training = training
         for logger in trainer.loggers:
-            for name, path in paths.items() if hasattr(logger, "log_image") else ():
-                logger.log_image(f"plots/{name}", [str(path)], step=trainer.global_step)
+            if hasattr(logger, "log_image"):
+                for name, path in paths.items():
+                    logger.log_image(f"plots/{name}", [str(path)], step=trainer.global_step)
 
 
 def _draw(pl_module: LightningModule, batch: Any) -> Mapping[str, "Figure"]:

@@ -60,7 +60,7 @@ class RunCheckpoints(Callback):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if trainer.global_step >= trainer.max_steps:
             trainer.should_stop = True  # Lightning then validates, whatever the interval.
-        if trainer.should_stop or trainer.global_step % trainer.val_check_batch == 0:
+        if trainer.should_stop or trainer.global_step % (trainer.val_check_batch or 1) == 0:
             return  # The validation that follows saves.
         is_due = time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES
         if trainer.strategy.reduce_boolean_decision(is_due or bool(self._signal), all=False):
@@ -83,6 +83,8 @@ class RunCheckpoints(Callback):
         self._restore_handlers()
 
     def _save_last(self, trainer: Trainer) -> None:
+        for logger in trainer.loggers:
+            logger.save()
         trainer.save_checkpoint(self.folder.last, weights_only=False)
         self._saved_at = time.monotonic()
         if trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False):

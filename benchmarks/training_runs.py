@@ -1,0 +1,52 @@
+"""Train through the command, as a user would, and read the run back."""
+
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any, NamedTuple
+
+import odeflow
+from odeflow.cli.main import run
+
+
+class Trained(NamedTuple):
+    model: Any
+    metrics: dict[str, float]
+    wall_seconds: float
+
+
+def train(overrides: Sequence[str], whole_command: bool = False) -> Trained:
+    """`whole_command` starts a new process, with W&B and plots, so that start-up is timed too."""
+    with tempfile.TemporaryDirectory() as folder:
+        arguments, start = ["train", f"hydra.run.dir={folder}", *overrides], time.perf_counter()
+        if whole_command:
+            command = [sys.executable, "-m", "odeflow", *arguments, "logger.mode=offline"]
+            subprocess.run(command, check=True, capture_output=True)
+        else:
+            with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+                status = run([*arguments, "logger=none", "trainer.plots=false"])
+            if status:
+                raise RuntimeError(said.getvalue())
+        seconds = time.perf_counter() - start
+        metrics = json.loads(Path(folder, "metrics.json").read_text())
+        return Trained(odeflow.load(folder), metrics, seconds)
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    return f"{fmean(values):.{digits}f} ± {pstdev(values):.{digits}f}"
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print_row(*cells)
+    print(f"|{'---|' * len(cells)}")

@@ -1,0 +1,25 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from odeflow.dynamics import kernel
+
+
+@pytest.mark.parametrize("rows", [(32,), (37,), (5, 8), (67,)])
+@pytest.mark.parametrize("bias_rows", [None, 0, 1])
+def test_the_convolution_is_the_matrix_product_to_second_order(monkeypatch, rows, bias_rows):
+    monkeypatch.setattr(kernel, "HAS_FAST_KERNEL", True)
+    monkeypatch.setattr(kernel, "MIN_PRODUCTS", 0)
+    inputs = [torch.randn(*rows, 3), torch.randn(3, 4).T]
+    if bias_rows is not None:
+        inputs.append(torch.randn(*rows[-1:] * bias_rows, 4))
+    inputs = [part.requires_grad_() for part in inputs]
+
+    def derivatives(linear):
+        value = linear(*inputs)
+        first = torch.autograd.grad(value.sin().sum(), inputs, create_graph=True)
+        return value, first, torch.autograd.grad(first[0].square().sum(), inputs)
+
+    torch.testing.assert_close(
+        derivatives(kernel.linear), derivatives(F.linear), rtol=1e-4, atol=1e-4
+    )
