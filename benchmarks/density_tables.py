@@ -2,7 +2,7 @@
 
     python benchmarks/density_tables.py TABLES_FOLDER [--tables geyser wine] [--seeds 3]
 
-Both get the same rows and the same dequantisation. On each split the spline flow is trained once for
+Both get the same rows and the same dequantisation. On each split the spline flow is trained with
 each of `SPLINE_FLOWS`, and the best on validation is scored. The CNF gets its defaults only.
 """
 
@@ -28,7 +28,7 @@ FOLDS = 5
 SPLINE_FLOWS = (
     "model=nsf",
     "model=nsf model.transforms=3 model.hidden=[32,32] "
-    "optimizer.name=soap optimizer.lr=1e-2 optimizer.weight_decay=0.1",
+    "optimizer.lr=1e-2 optimizer.weight_decay=0.1",
 )
 
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import torch
 from recipe import RecipeFlow
 from torch import Tensor
+from training_runs import print_header, print_row
 
 import odeflow
 
@@ -123,20 +124,17 @@ def compare(name: str, field: odeflow.MLPField, task: str, with_compile: bool) -
             if all(ours <= theirs for ours, theirs in zip(found, allowed, strict=False)):
                 break
         times = [time.perf_counter() - start] if not allowed else []
-        is_slow = bool(times) and times[0] > 30
+        is_slow = bool(times) and times[0] > 20
         for seed in range(0 if is_slow else shape.repeats):
             x, start = batch(2 + seed), time.perf_counter()
             run(call, field, x, tolerance, task)
             times.append(time.perf_counter() - start)
         times = times if is_slow else times[-shape.repeats :]
         allowed, baseline = allowed or found, baseline or statistics.median(times)
-        spread = f"{1e3 * statistics.median(times):,.0f} ({1e3 * min(times):,.0f} to {1e3 * max(times):,.0f})"
-        accuracy = " | ".join([f"{error:.1e}" for error in found] + [""] * (2 - len(found)))
-        speedup = baseline / statistics.median(times)
-        print(
-            f"| {name} | {task} | {label} | {tolerance:.0e} | {accuracy} | {spread} | {speedup:.1f} |",
-            flush=True,
-        )
+        middle, least, most = (f"{1e3 * f(times):,.0f}" for f in (statistics.median, min, max))
+        accuracy = [*(f"{error:.1e}" for error in found), ""][:2]
+        timing = [f"{middle} ({least} to {most})", f"{baseline / statistics.median(times):.1f}"]
+        print_row(name, task, label, f"{tolerance:.0e}", *accuracy, *timing)
 
 
 def main() -> None:
@@ -148,8 +146,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    print("| shape | work | by | tolerance | value error | gradient error | ms | speed-up |")
-    print("|---|---|---|---|---|---|---|---|")
+    accuracy = ("Tolerance", "Value error", "Gradient error")
+    print_header("Shape", "Work", "By", *accuracy, "ms", "Speed-up")
     for name in options.shapes:
         field = trained_field(SHAPES[name])
         for task in options.tasks:

@@ -7,7 +7,7 @@ end_time: 0.5
 compile: auto
 networks: light  # or gated, the thesis's
 width: 32
-dropout: 0.0
+dropout: 0.1
 likelihood: logistic  # logistic, categorical or bernoulli
 components: 1  # of the logistic mixture
 variance_range: [1e-5, 7.0]

@@ -122,3 +122,14 @@ def test_a_few_stray_values_and_float32_do_not_hide_the_grid():
 def test_collinear_columns_stay_finite():
     x = torch.randn(300, 1, dtype=torch.float64).expand(-1, 2)
     assert log_prob(ColumnTransform(2).fit(x), x).isfinite().all()
+
+
+@pytest.mark.parametrize("dependent", [True, False])
+def test_the_gap_between_clusters_stays_open_only_where_other_columns_tell_them_apart(dependent):
+    side = torch.randint(2, (2000, 1)).double()
+    rows = 7 * side + torch.randn(2000, 1)
+    context = side if dependent else torch.randn(2000, 1)
+    ends = torch.tensor([[2.0], [5.0]])
+    low, high = ColumnTransform(1).fit(rows, context)(ends, torch.tensor(0.5)).z
+    # About 2% of the rows lie in between, which is 0.06 of a standard normal's axis.
+    assert (high - low > 0.3) if dependent else (high - low < 0.1)

@@ -62,7 +62,7 @@ class DensityModel(Model):
         self.register_buffer("cell_offsets", (order.argsort(0) + 0.5) / offsets, persistent=False)
 
     def fit(self, x: Tensor, y: Tensor | None = None) -> None:
-        self.transform.fit(x[:, self.varying])
+        self.transform.fit(x[:, self.varying], y)
         if self.context is not None and y is not None:
             self.context.fit(y)
 

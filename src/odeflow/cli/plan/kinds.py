@@ -42,6 +42,12 @@ KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     ),
     ("a list of odd sizes", _optional(_list_of(_is_size)), "dynamics.kernels"),
     ("a list, such as [a,b]", _list_of(lambda tag: isinstance(tag, str)), "logger.tags"),
+    ("a list, such as [-999,unknown]", lambda value: isinstance(value, list), "data.missing"),
+    (
+        "a name",
+        _optional(lambda value: isinstance(value, str)),
+        "data.encoding dynamics.name gradient.name logger.name tolerance.name trace.name",
+    ),
     ("[lowest,highest], both positive", _is_range, "model.variance_range"),
     ("a number", _is_number, "model.dropout model.label_smoothing"),
     ("a positive whole number or null", _optional(_is_size), "trainer.threads"),

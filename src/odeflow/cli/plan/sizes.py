@@ -96,12 +96,14 @@ def _density(config: Config, splits: Splits) -> Defaults:
             "trainer.max_steps": _between(100, rows / 15, 1_000, 100),
         }
     most = 2_500 if dim <= 2 else 3_000 * max(1, rows * dim / 3e5) ** 0.4
-    steps = _steps(config, _between(300, 250 + rows / 6, most, 100))
+    # The small field of a tiny table learns slowly, and overfits late.
+    steps = _steps(config, 800 if is_tiny else _between(300, 250 + rows / 6, most, 100))
     return shared | {
         "data.batch_size": _between(128, rows / 4, 512, 64),
         "trainer.max_steps": steps,
         # Small data overfit within a few hundred steps, and are cheap to validate.
         "trainer.val_check_interval": math.ceil(steps / (10 if rows < 5_000 else 5)),
+        "trainer.patience": 5 if is_tiny else 3,
         "trainer.average_steps": steps // 25,
     }
 
@@ -152,8 +154,7 @@ def _vae(config: Config, splits: Splits) -> Defaults:
         "eval_solver.rtol": 1e-4,
         "data.batch_size": _between(16, rows / 8, 64, 16),
         "trainer.max_steps": steps,
-        "optimizer.name": "adamax",
-        "optimizer.lr": 5e-3,
-        "optimizer.weight_decay": 0.0,
+        "optimizer.lr": 3e-3,
+        "optimizer.weight_decay": 0.1,
         "optimizer.clip": 1_000.0,
     }

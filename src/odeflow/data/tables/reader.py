@@ -132,7 +132,9 @@ def _guess_encoding(path: Path) -> str:
         sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
     if match is None or "\0" in str(match)[:1000]:
-        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252: set data.encoding")
+        raise InputError(
+            "it has NUL bytes, or is not UTF-8, UTF-16 or Windows-1252: set data.encoding"
+        )
     return "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding
 
 

@@ -12,21 +12,43 @@ MAX_KNOTS = 128
 KNOT_PRICE = 3.0
 # Rows' worth of probability added to every segment and tail, so that no value is impossible.
 PRIOR_ROWS = 0.5
+# A valley is filled to this share of its rim, unless that takes over this many times the rows.
+FILL_HEIGHT = 0.5
+MAX_FILL = 2.0
+# A segment with a smaller share of the rows is a spike, and no valley's rim.
+MODE_SHARE = 0.05
 
 
-def fit_spline(column: np.ndarray, grid: Grid) -> Spline:
+def fit_spline(column: np.ndarray, grid: Grid, keep_gaps: bool = False) -> Spline:
     """Start from the quartiles, and split each segment that the spline fits clearly badly."""
     edges, below = _candidate_edges(column, grid)
     quartiles = torch.searchsorted(below, below[-1] * torch.linspace(0, 1, 5, dtype=below.dtype))
     chosen = torch.cat([quartiles, torch.tensor([len(edges) - 1])]).unique()
     while True:
-        mass = below[chosen] + PRIOR_ROWS * torch.arange(1, len(chosen) + 1)
-        spline = Spline.through(edges[chosen], ndtri(mass / (mass[-1] + PRIOR_ROWS)))
+        rows = below[chosen].diff() + PRIOR_ROWS
+        spline = _spline_of(edges[chosen], rows)
         splits = _best_splits(ndtr(spline.forward(edges[None])[0][0]), below, chosen)
         splits = splits[: MAX_KNOTS - len(chosen)]
         if not splits:
-            return spline
+            knots = edges[chosen]
+            return _spline_of(knots, _fill_valleys(knots.diff(), rows)) if keep_gaps else spline
         chosen = torch.cat([chosen, torch.tensor(splits)]).unique()
+
+
+def _spline_of(knots: torch.Tensor, rows: torch.Tensor) -> Spline:
+    """The spline that gives each segment its rows' share of a standard normal."""
+    mass = torch.cat([rows.new_tensor([PRIOR_ROWS]), rows]).cumsum(0)
+    return Spline.through(knots, ndtri(mass / (mass[-1] + PRIOR_ROWS)))
+
+
+def _fill_valleys(widths: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """Add imagined rows between modes, so that the spline leaves the gap open."""
+    density = rows / widths
+    peaks = density * (rows >= MODE_SHARE * rows.sum())
+    rim = torch.minimum(peaks.cummax(0).values, peaks.flip(0).cummax(0).values.flip(0))
+    added = (FILL_HEIGHT * rim - density).clamp(min=0) * widths
+    valley = (peaks >= rim).cumsum(0)
+    return rows + added * (torch.bincount(valley, added)[valley] <= MAX_FILL * rows.sum())
 
 
 def _candidate_edges(column: np.ndarray, grid: Grid) -> tuple[torch.Tensor, torch.Tensor]:

@@ -23,6 +23,8 @@ CDF_RANGE = 30.0
 MIN_VARIANCE = 1e-4
 # This many rows on a column's extreme value make it a bound that samples keep to.
 ROWS_ON_BOUND = 3
+# A column depends on the others if they explain this share of the variance of its ranks.
+DEPENDENT_SHARE = 0.25
 
 
 class Encoded(NamedTuple):
@@ -63,7 +65,7 @@ class ColumnTransform(nn.Module):
         knots = MAX_KNOTS if kind == "quantile" else 0
         self.register_buffer("knots", torch.zeros(3, dim, knots, dtype=torch.float64))
 
-    def fit(self, rows: Tensor) -> "ColumnTransform":
+    def fit(self, rows: Tensor, context: Tensor | None = None) -> "ColumnTransform":
         """Fit to the training rows, in which no column may be constant."""
         if self.kind == "none":
             return self
@@ -74,9 +76,13 @@ class ColumnTransform(nn.Module):
         kept = torch.randperm(len(rows), generator=generator)
         kept = kept[: max(MIN_FIT_ROWS, MAX_FIT_CELLS // self.dim)]
         # With the extremes kept, a column that rarely varies still varies in the subsample.
-        rows = rows[torch.cat([kept, rows.argmin(0), rows.argmax(0)]).unique()]
+        kept = torch.cat([kept, rows.argmin(0), rows.argmax(0)]).unique()
+        rows, given = rows[kept], [] if context is None else [context[kept].double().cpu()]
+        # Closing the gap between a column's modes leaves nothing to learn if it stands alone. If it
+        # depends on others, that presses clusters together, and the flow must learn a cliff.
+        keep_gaps = _explained_shares(torch.cat([rows, *given], 1)) > DEPENDENT_SHARE
         for index, column in enumerate(rows.T.numpy()):
-            self._fit_column(index, column)
+            self._fit_column(index, column, bool(keep_gaps[index]))
         if self.kind == "standardise":
             self.centre.copy_(rows.mean(0))
             self.scale.copy_(rows.std(0, correction=0))
@@ -134,7 +140,7 @@ class ColumnTransform(nn.Module):
             torch.where(is_cell, drawn, middle), torch.where(is_cell, log_weight, log_slope).sum(1)
         )
 
-    def _fit_column(self, index: int, column: np.ndarray) -> None:
+    def _fit_column(self, index: int, column: np.ndarray, keep_gaps: bool) -> None:
         grid = find_grid(column) if self.dequantise else Grid()
         self.origin[index], self.step[index] = grid
         for bound, side in ((self.lowest, 1.0), (self.highest, -1.0)):
@@ -144,7 +150,7 @@ class ColumnTransform(nn.Module):
             elif extreme >= 0:
                 bound[index] = 0.0
         if self.kind == "quantile":
-            knots = torch.cat(tuple(fit_spline(column, grid)))
+            knots = torch.cat(tuple(fit_spline(column, grid, keep_gaps)))
             self.knots[:, index] = knots[:, -1:]
             self.knots[:, index, : knots.shape[1]] = knots
 
@@ -154,6 +160,15 @@ class ColumnTransform(nn.Module):
         if rows > 2 * dim:
             variances, axes = torch.linalg.eigh(torch.cov(normal.T).reshape(dim, dim))
             self.whitening.copy_(axes * variances.clamp(min=MIN_VARIANCE).rsqrt() @ axes.T)
+
+
+def _explained_shares(rows: Tensor) -> Tensor:
+    """For each column's ranks, the R squared of a regression on the other columns' ranks."""
+    columns = rows.T.contiguous()
+    ordered = columns.sort().values
+    ranks = torch.searchsorted(ordered, columns) + torch.searchsorted(ordered, columns, right=True)
+    correlations = torch.corrcoef(ranks.double()).reshape(len(ranks), -1).nan_to_num()
+    return 1 - 1 / torch.linalg.inv(correlations + 1e-3 * torch.eye(len(ranks))).diagonal()
 
 
 def _normal_cdf(z: Tensor) -> Tensor:
