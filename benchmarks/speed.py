@@ -22,7 +22,7 @@ from training_runs import print_header, print_row
 import odeflow
 
 RECIPE_TOLERANCE = 1e-5
-LADDER = (1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 3e-7)
+LADDER = (3e-5, 1e-5, 7e-6, 5e-6, 3e-6, 2e-6, 1.5e-6, 1e-6, 3e-7)
 
 
 class Shape(NamedTuple):
@@ -134,7 +134,7 @@ def compare(name: str, field: odeflow.MLPField, task: str, with_compile: bool) -
         middle, least, most = (f"{1e3 * f(times):,.0f}" for f in (statistics.median, min, max))
         accuracy = [*(f"{error:.1e}" for error in found), ""][:2]
         timing = [f"{middle} ({least} to {most})", f"{baseline / statistics.median(times):.1f}"]
-        print_row(name, task, label, f"{tolerance:.0e}", *accuracy, *timing)
+        print_row(name, task, label, f"{tolerance:.1e}", *accuracy, *timing)
 
 
 def main() -> None:

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from odeflow.dynamics import kernel
 
 
-@pytest.mark.parametrize("rows", [(32,), (37,), (5, 8), (67,)])
+@pytest.mark.skipif(not kernel.HAS_FAST_KERNEL, reason="needs oneDNN and AVX-512")
+@pytest.mark.parametrize("rows", [(37,), (5, 8), (1,)])
 @pytest.mark.parametrize("bias_rows", [None, 0, 1])
-def test_the_convolution_is_the_matrix_product_to_second_order(monkeypatch, rows, bias_rows):
-    monkeypatch.setattr(kernel, "HAS_FAST_KERNEL", True)
+def test_the_fast_kernel_is_the_matrix_product_to_second_order(monkeypatch, rows, bias_rows):
     monkeypatch.setattr(kernel, "MIN_PRODUCTS", 0)
     inputs = [torch.randn(*rows, 3), torch.randn(3, 4).T]
     if bias_rows is not None:

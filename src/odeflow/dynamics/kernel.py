@@ -1,32 +1,57 @@
 """The matrix product that the fields use.
 
-On a CPU with AVX-512, oneDNN can be twice as fast as the BLAS behind `F.linear`. The public way to
-it is a 1 x 1 convolution of a channels-last batch, which is the same product on the same memory.
+On a CPU with AVX-512, oneDNN can be twice as fast as the BLAS behind `F.linear`. The one public
+way to it, a 1 x 1 convolution, loses much of that going backwards. So this calls the operator that
+`torch.compile` emits, and does without it if a release of PyTorch lacks it.
 """
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-HAS_FAST_KERNEL = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+HAS_FAST_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
 )
-# Below this many multiplications, a convolution's fixed cost outweighs its speed.
-MIN_PRODUCTS = 6_000_000
-# On one thread, PyTorch gives oneDNN a 1 x 1 convolution only if it has 16 images or more.
-IMAGE_COUNTS = range(16, 65)
+# Below this many multiplications, oneDNN's fixed cost outweighs its speed.
+MIN_PRODUCTS = 3_000_000
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`. The route depends on shapes and never on a clock, so a seed gives one result."""
-    if not (HAS_FAST_KERNEL and x.numel() * weight.shape[0] >= MIN_PRODUCTS):
-        return F.linear(x, weight, bias)
-    outputs, inputs = weight.shape
-    images = next((count for count in IMAGE_COUNTS if x.numel() // inputs % count == 0), None)
-    if images is None or not x.is_cpu or weight.dtype != torch.float32:
+    is_large = HAS_FAST_KERNEL and x.numel() * weight.shape[0] >= MIN_PRODUCTS
+    is_float32 = is_large and x.dtype == weight.dtype == torch.float32
+    if not (is_float32 and x.is_cpu) or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     if bias is not None and bias.ndim > 1:
         return linear(x, weight) + bias
-    pixels = x.contiguous().view(images, -1, 1, inputs).permute(0, 3, 1, 2)
-    kernels = weight.contiguous().view(outputs, 1, 1, inputs).permute(0, 3, 1, 2)
-    return F.conv2d(pixels, kernels, bias).permute(0, 2, 3, 1).reshape(*x.shape[:-1], outputs)
+    if x.ndim != 2:
+        return linear(x.reshape(-1, x.shape[-1]), weight, bias).view(*x.shape[:-1], -1)
+    return _Product.apply(x, weight, bias)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        # oneDNN reads a transposed matrix in place, but is very slow with any other strides.
+        dense = weight if weight.T.is_contiguous() else weight.contiguous()
+        shift = None if bias is None else bias.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), dense, shift, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            linear(grad, weight.T) if for_x else None,
+            _outer_sum(grad, x) if for_weight else None,
+            grad.sum(0) if for_bias else None,
+        )
+
+
+def _outer_sum(left: Tensor, right: Tensor) -> Tensor:
+    """left' right. The first factor of a product is copied, so the narrower goes first."""
+    if left.shape[1] <= right.shape[1]:
+        return linear(left.T, right.T)
+    return linear(right.T, left.T).T

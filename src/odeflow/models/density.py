@@ -87,7 +87,7 @@ class DensityModel(Model):
 
     def log_prob(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         """Each row's repeatable log-density. A rounded row gets the mean density of its cell."""
-        rows = max(64, TANGENTS_PER_CHUNK // self.transform.dim // 16 * 16)
+        rows = max(64, TANGENTS_PER_CHUNK // self.transform.dim)
         return self.in_chunks(self._log_prob, rows, x.double(), context)
 
     @torch.no_grad()
