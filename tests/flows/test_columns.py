@@ -133,3 +133,15 @@ def test_the_gap_between_clusters_stays_open_only_where_other_columns_tell_them_
     low, high = ColumnTransform(1).fit(rows, context)(ends, torch.tensor(0.5)).z
     # About 2% of the rows lie in between, which is 0.06 of a standard normal's axis.
     assert (high - low > 0.3) if dependent else (high - low < 0.1)
+
+
+@pytest.mark.parametrize(("step", "digits"), [(1 / 60, 3), (2.54, 1), (5 / 9, 2)])
+def test_a_grid_that_was_converted_and_rounded_again_is_found(step, digits):
+    rows = ((100 + 25 * torch.randn(400, 1, dtype=torch.float64)).round() * step).round(
+        decimals=digits
+    )
+    transform = ColumnTransform(1).fit(rows)
+    assert transform.step.item() == pytest.approx(step, rel=1e-3)
+    samples = transform.inverse(torch.randn(200, 1).clamp(-2, 2))
+    assert torch.equal(samples, samples.round(decimals=digits))
+    assert (samples / step - (samples / step).round()).abs().max() < 0.1

@@ -38,6 +38,6 @@ def typed_path(path: Path) -> str:
 
 def print_metrics(metrics: Mapping[str, float | None]) -> None:
     for name, value in metrics.items():
-        is_whole = value is not None and float(value).is_integer()
+        is_whole = value is not None and float(value).is_integer() and name != "test/accuracy"
         text = "not finite" if value is None else f"{value:,.0f}" if is_whole else f"{value:,.4f}"
         print(f"  {name:<24}{text:>14}")

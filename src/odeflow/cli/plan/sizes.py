@@ -114,7 +114,6 @@ def _classifier(config: Config, splits: Splits) -> Defaults:
     shared = {
         "solver.rtol": 1e-2 if method == "ah2" else 1e-3,
         "eval_solver.rtol": 1e-3 if splits.train.x.ndim == 4 else 1e-4,
-        "dynamics.activation": "relu" if name == "universal" else "silu",
         "dynamics.penalty": 1e-5,
         "optimizer.clip": 5.0,
     }
@@ -126,6 +125,7 @@ def _classifier(config: Config, splits: Splits) -> Defaults:
             "model.stem": [min(32 * 2**stage, 64) for stage in range(stages)],
             "model.tail": [128],
             "dynamics.hidden": [32],
+            "dynamics.activation": "silu",
             "data.batch_size": batch,
             "trainer.max_steps": _between(200, 3 * rows / batch, 5_000, 100),
             "optimizer.lr": 3e-3,
@@ -134,6 +134,8 @@ def _classifier(config: Config, splits: Splits) -> Defaults:
     steps = _steps(config, _between(200, 8 * math.sqrt(rows), 4_000, 100))
     return shared | {
         "dynamics.hidden": shapes.get(name, [64, 64]),
+        # On separable classes an unbounded field drives the state to 1e7, and the loss spikes.
+        "dynamics.activation": "relu" if name == "universal" else "tanh",
         "data.batch_size": _between(32, rows / 8, 256, 32),
         "trainer.max_steps": steps,
         "trainer.val_check_interval": math.ceil(steps / 20),

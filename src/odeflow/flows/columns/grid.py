@@ -11,13 +11,19 @@ ON_GRID_SLACK = 0.01
 MAX_DIGITS = 14
 # A repeated value in an unrounded column is a point mass; it gets a cell this wide, in spreads.
 POINT_MASS_WIDTH = 1e-4
+# Fewer distinct values than this could fit a converted grid by chance; more would take too long.
+CONVERTED_VALUES = range(20, 1_000)
 
 
 class Grid(NamedTuple):
-    """The values `origin + k * step`. A step of 0 stands for an unrounded column."""
+    """The values `origin + k * step`. A step of 0 stands for an unrounded column.
+
+    `unit` is what those values were then rounded to, such as 0.001 for seconds given in minutes.
+    """
 
     origin: float = 0.0
     step: float = 0.0
+    unit: float = 0.0
 
 
 def find_grid(column: np.ndarray) -> Grid:
@@ -46,9 +52,25 @@ def find_grid(column: np.ndarray) -> Grid:
     gap = float(np.quantile(np.diff(values), 0.5, method="lower"))
     if gap > 1.5 * max(steps, default=0.0) and holds(gap):
         steps.append(gap)
+    if steps and (step := _converted_step(offsets, gap, max(steps))):
+        return Grid(origin, step, max(steps))
     if steps:
         return Grid(origin, max(steps))
     if counts[commonest] > max(2, len(column) // 1000):
         spread = np.median(np.abs(offsets))
         return Grid(origin, 10.0 ** math.floor(math.log10(spread * POINT_MASS_WIDTH)))
     return Grid()
+
+
+def _converted_step(offsets: np.ndarray, gap: float, unit: float) -> float | None:
+    """The step, close to `gap`, of a grid that was converted to other units and rounded again."""
+    span = np.ptp(offsets)
+    if gap < 5 * unit or len(offsets) not in CONVERTED_VALUES or span > 1_000 * gap:
+        return None
+    frequencies = np.arange(1 / (gap + unit), 1 / (gap - unit), unit / gap / span / 8)
+    best, fewest = None, (1 - ON_GRID_SHARE) * len(offsets)
+    for frequency in frequencies:
+        cells = np.round(offsets * frequency)
+        if (misses := (np.abs(offsets - cells / frequency) > 1.05 * unit).sum()) < fewest:
+            best, fewest = float(offsets @ cells / (cells @ cells)), misses
+    return best

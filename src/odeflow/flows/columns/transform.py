@@ -47,6 +47,7 @@ class ColumnTransform(nn.Module):
     scale: Tensor
     origin: Tensor
     step: Tensor
+    unit: Tensor
     lowest: Tensor
     highest: Tensor
     knots: Tensor
@@ -58,7 +59,7 @@ class ColumnTransform(nn.Module):
         self.dim = dim
         self.kind = check_choice("transform", kind, KINDS)
         self.dequantise = dequantise and kind != "none"
-        starts = {"centre": 0.0, "scale": 1.0, "origin": 0.0, "step": 0.0, "mean": 0.0}
+        starts = {"centre": 0.0, "scale": 1.0, "origin": 0.0, "step": 0.0, "unit": 0.0, "mean": 0.0}
         for name, value in {**starts, "lowest": -math.inf, "highest": math.inf}.items():
             self.register_buffer(name, torch.full((dim,), value, dtype=torch.float64))
         self.register_buffer("whitening", torch.eye(dim, dtype=torch.float64))
@@ -104,8 +105,9 @@ class ColumnTransform(nn.Module):
             x = Spline(*self.knots).inverse(normal.T).T
         else:
             x = normal * self.scale + self.centre
-        cells = ((x - self.origin) / self.step).round()
-        x = torch.where(self.step > 0, self._tidy(self.origin + cells * self.step), x)
+        for step in (self.step, self.unit):
+            cells = ((x - self.origin) / step).round()
+            x = torch.where(step > 0, self._tidy(self.origin + cells * step), x)
         return x.clamp(self.lowest, self.highest)
 
     def cell_width(self, x: Tensor) -> Tensor:
@@ -142,7 +144,7 @@ class ColumnTransform(nn.Module):
 
     def _fit_column(self, index: int, column: np.ndarray, keep_gaps: bool) -> None:
         grid = find_grid(column) if self.dequantise else Grid()
-        self.origin[index], self.step[index] = grid
+        self.origin[index], self.step[index], self.unit[index] = grid
         for bound, side in ((self.lowest, 1.0), (self.highest, -1.0)):
             extreme = (side * column).min()
             if (side * column == extreme).sum() >= ROWS_ON_BOUND:
