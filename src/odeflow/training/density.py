@@ -8,7 +8,7 @@ from torch import Tensor
 from odeflow.data.splits import Rows
 from odeflow.errors import InputError, check_choice, check_positive
 from odeflow.flows.cnf import CNF, normal_log_prob
-from odeflow.flows.flow_matching import flow_matching_losses
+from odeflow.flows.flow_matching import TIME_POWER, flow_matching_losses
 from odeflow.models.density import DensityModel
 from odeflow.training.optimisation import Optimisation
 from odeflow.training.task import Task
@@ -27,17 +27,20 @@ class Objective:
         kinetic: The weight on the integral of |f|^2 in likelihood steps.
         jacobian: The weight on the integral of |df/dx|_F^2 in likelihood steps. Both are from
             Finlay et al., "How to Train Your Neural ODE".
+        time_power: Flow matching draws its times as uniform numbers to this power.
     """
 
     name: str = "likelihood"
     kinetic: float = 0.0
     jacobian: float = 0.0
     likelihood_share: float = 0.03
+    time_power: float = TIME_POWER
 
     def __post_init__(self) -> None:
         check_choice("objective", self.name, OBJECTIVES)
         for key in ("kinetic", "jacobian", "likelihood_share"):
             check_positive(f"objective.{key}", getattr(self, key), zero=True)
+        check_positive("objective.time_power", self.time_power)
         if self.likelihood_share > 1:
             raise InputError("objective.likelihood_share must be between 0 and 1")
 
@@ -75,7 +78,7 @@ class DensityTask(Task[DensityModel]):
             return self.model.losses(*batch)
         z, context, log_jacobian = self.model.to_flow(*batch)
         if self.global_step < self.matching_steps:
-            return flow_matching_losses(flow, z, context)
+            return flow_matching_losses(flow, z, context, objective.time_power)
         moved = flow.transform(z, context, penalties=bool(objective.kinetic or objective.jacobian))
         penalty = objective.kinetic * moved.kinetic + objective.jacobian * moved.jacobian
         return penalty - normal_log_prob(moved.points) - moved.log_det - log_jacobian

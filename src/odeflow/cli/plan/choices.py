@@ -142,6 +142,8 @@ def _settle_objective(choices: _Choices) -> None:
     if objective["name"] == "auto" or is_inherited:
         objective["name"] = "likelihood" if wants_solver or needs_likelihood else "flow_matching"
     named = f"objective={objective['name']}"
+    if objective["name"] == "likelihood":
+        choices.drop(["objective.time_power"], named)
     if objective["name"] != "staged":
         choices.drop(["objective.likelihood_share"], named)
     if objective["name"] != "likelihood" and needs_likelihood:

@@ -5,6 +5,7 @@ from typing import Any
 
 from odeflow.data.splits import Splits
 from odeflow.errors import check_positive
+from odeflow.flows.flow_matching import TIME_POWER
 from odeflow.ode.compilation import SOLVES_TO_PAY_BACK
 from odeflow.ode.solver import TIGHT_TOLERANCE
 from odeflow.runs.assembly import family_of
@@ -95,11 +96,19 @@ def _density(config: Config, splits: Splits) -> Defaults:
             "data.batch_size": _between(32, rows / 4, 256),
             "trainer.max_steps": _between(100, rows / 15, 1_000, 100),
         }
-    most = 2_500 if dim <= 2 else 3_000 * max(1, rows * dim / 3e5) ** 0.4
+    most = 2_800 if dim <= 2 else 3_000 * max(1, rows * dim / 3e5) ** 0.4
     # The small field of a tiny table learns slowly, and overfits late.
     steps = _steps(config, 800 if is_tiny else _between(300, 250 + rows / 6, most, 100))
-    return shared | {
+    shared |= {
         "data.batch_size": _between(128, rows / 4, 512, 64),
+        "objective.time_power": TIME_POWER,
+    }
+    if dim <= 2 and rows >= 100_000:
+        # Nothing overfits here. What is left is gradient noise, and how modes part at middle times.
+        shared |= {"data.batch_size": 2_048, "optimizer.lr": 2e-2, "objective.time_power": 1.3}
+        if config["dynamics"].get("name") == "residual":
+            shared["dynamics.hidden"] = [32] * 5
+    return shared | {
         "trainer.max_steps": steps,
         # Small data overfit within a few hundred steps, and are cheap to validate.
         "trainer.val_check_interval": math.ceil(steps / (10 if rows < 5_000 else 5)),
