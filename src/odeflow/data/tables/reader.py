@@ -139,8 +139,10 @@ def _guess_encoding(path: Path) -> str:
 
 
 def _open_workbook(path: Path, form: Format) -> Table:
-    with python_calamine.CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    with python_calamine.CalamineWorkbook.from_path(path) as book:
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     names = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)
     if str(form.sheet) not in names and (form.sheet is not None or len(names) > 1):
         raise InputError(f"choose one of its sheets with data.sheet: {', '.join(names)}")
