@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from odeflow.analysis.plots.canvas import save_figures
 from odeflow.analysis.plots.sweeps import sweep_figures
-from odeflow.analysis.sweeps import COSTS, NUMERALS, Sweep
+from odeflow.analysis.sweeps import COSTS, NUMERALS, Group, Sweep
 from odeflow.cli.console import typed_path
 from odeflow.data.tables.writer import write_table
 from odeflow.errors import InputError
@@ -34,7 +34,7 @@ def run(options: Namespace, overrides: list[str]) -> None:
 def _results(sweep: Sweep, columns: dict[str, str]) -> str:
     rows = []
     for group in sweep.groups:
-        cells = [_spread(group.statistics(metric), metric) for metric in columns.values()]
+        cells = [_spread(group, metric) for metric in columns.values()]
         counts = (len(group.finished), len(group.jobs) - len(group.finished))
         rows.append([*map(_escape, group.settings.values()), *cells, *map(str, counts)])
     table = _markdown([*map(_escape, sweep.keys), *columns, "finished", "failed"], rows)
@@ -50,9 +50,10 @@ def _classes(sweep: Sweep, figure: str, limits: Sequence[float]) -> str:
     return f"Settings by performance class (I is best; {figure} cut at {cuts}).\n\n{table}"
 
 
-def _spread(found: tuple[float, float] | None, metric: str) -> str:
+def _spread(group: Group, metric: str) -> str:
     digits = 4 if metric.startswith("test/") else 0 if metric in ("train/nte", "train/steps") else 1
-    return "" if found is None else "{:,.{n}f} ± {:,.{n}f}".format(*found, n=digits)
+    shown = (group.statistics(metric) or ())[: len(group.finished)]  # One job has no spread.
+    return " ± ".join(f"{number:,.{digits}f}" for number in shown)
 
 
 def _escape(text: str) -> str:
