@@ -21,7 +21,7 @@ from odeflow.flows.flow_matching import flow_matching_losses
 from odeflow.runs.loading import StoredRun
 from odeflow.runs.sources import reload_splits
 
-STEPS, BATCH, REPEATS = 3_000, 8, 3
+STEPS, BATCH, REPEATS = 2_000, 8, 3
 SETTINGS = (
     f"data.train_size=10000 data.val_size=8 data.test_size=8 data.batch_size={BATCH} "
     "dynamics.hidden=[8] optimizer.name=adamw trainer.average_steps=0 trainer.plots=false "

@@ -64,6 +64,13 @@ class Task(LightningModule, Generic[ModelType]):
         self.progress = Progress()
         self._failure: str | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this some 45 times a step, and nn.Module looks long at every attribute.
+        if name == "_current_fx_name":
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def row_losses(self, batch: Rows) -> Tensor:
         """Each example's training loss."""
         return self.model.losses(*batch)
@@ -109,6 +116,11 @@ class Task(LightningModule, Generic[ModelType]):
                 self._failure = f"in the backward pass, {error}"
         grads = grads or tuple(torch.full_like(weight, math.nan) for weight in self._weights)
         torch.autograd.backward(self._weights, grads)
+
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Any) -> None:
+        # The optimiser's own method spends longer on profiling hooks than on this.
+        for weight in self._weights:
+            weight.grad = None
 
     def configure_gradient_clipping(
         self,

@@ -26,7 +26,8 @@ def settle_sizes(config: Config, splits: Splits) -> Config:
         config,
         {
             "trainer.val_check_interval": math.ceil(steps / 8),
-            "trainer.log_every_n_steps": max(1, steps // 400),
+            # A row costs W&B over a millisecond.
+            "trainer.log_every_n_steps": max(_between(1, steps / 50, 20), steps // 400),
             "trainer.average_steps": 0,
             "trainer.patience": 3,
             "tolerance.warmup_steps": steps,
