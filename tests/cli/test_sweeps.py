@@ -81,7 +81,7 @@ def test_each_job_has_its_own_wandb_run_which_logs_every_panels_metric(
     for panel in (panel for panels in SECTIONS.values() for panel in panels):
         for name in panel.y:
             assert any({name, panel.x or STEP} <= row for row in rows), panel
-    assert any("plots/density" in row for row in rows)
+    assert any(name.startswith("plots/density") for row in rows for name in row)
     assert "test/nll" in str(of_kind(good, "summary"))
     assert of_kind(good, "artifact")[0]["type"] == "model"
     assert not any(

@@ -55,9 +55,8 @@ def _run_in_sweep(
     if folder.holds_run and (
         not folder.job.exists() or read_json(folder.job)["overrides"] != overrides
     ):
-        raise InputError(
-            f"{folder.path} holds a run with other settings: set a new hydra.sweep.dir"
-        )
+        message = f"{folder.path} holds a run with other settings: set a new hydra.sweep.dir"
+        raise PastHydra(InputError(message))
     if folder.metrics.exists():
         log.info("job %s is finished already", folder.path.name)
         write_json(folder.job, job | {"status": "finished"})
