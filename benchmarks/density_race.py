@@ -18,7 +18,7 @@ from odeflow.data.toys import DENSITIES, eight_gaussians_log_prob
 SPLINE_FLOW = "model=nsf model.hidden=[64,64] trainer.max_steps=2000"
 CONTENDERS = {
     "CNF, defaults": "",
-    "CNF, 1,600 steps": "trainer.max_steps=1600 trainer.val_check_interval=1600",
+    "CNF, 2,100 steps": "trainer.max_steps=2100 trainer.val_check_interval=2100",
     "Spline flow": f"{SPLINE_FLOW} model.transform=standardise",
     "Spline flow with our transforms": SPLINE_FLOW,
 }
