@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from odeflow.dynamics import kernel
+from odeflow.ode.compilation import has_compiler
 
 
 @pytest.mark.skipif(not kernel.HAS_FAST_KERNEL, reason="needs oneDNN and AVX-512")
@@ -23,3 +24,11 @@ def test_the_fast_kernel_is_the_matrix_product_to_second_order(monkeypatch, rows
     torch.testing.assert_close(
         derivatives(kernel.linear), derivatives(F.linear), rtol=1e-4, atol=1e-4
     )
+
+
+@pytest.mark.skipif(not has_compiler(), reason="needs a C++ compiler")
+def test_a_large_product_compiles():
+    inputs = [torch.randn(200, size, requires_grad=True) for size in (100, 100)]
+    ours, theirs = torch.compile(kernel.linear)(*inputs), F.linear(*inputs)
+    gradients = [torch.autograd.grad(value.square().mean(), inputs) for value in (ours, theirs)]
+    torch.testing.assert_close(*gradients)

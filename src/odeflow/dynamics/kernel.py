@@ -1,8 +1,8 @@
 """The matrix product that the fields use.
 
 On a CPU with AVX-512, oneDNN can be twice as fast as the BLAS behind `F.linear`. The one public
-way to it, a 1 x 1 convolution, loses much of that going backwards. So this calls the operator that
-`torch.compile` emits, and does without it if a release of PyTorch lacks it.
+way to it, a 1 x 1 convolution, loses much of that going backwards. So this calls PyTorch's own
+operator for it, and does without if a release lacks that.
 """
 
 from typing import Any
@@ -31,14 +31,23 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return _Product.apply(x, weight, bias)
 
 
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # oneDNN reads a transposed matrix in place, but is very slow with any other strides.
+    dense = weight if weight.T.is_contiguous() else weight.contiguous()
+    shift = None if bias is None else bias.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), dense, shift, "none", [], "")
+
+
+# The compiler fails on that operator unless its weights are frozen, so it gets one it cannot open.
+_opaque_product = torch.library.custom_op("odeflow::product", _product, mutates_args=())
+_opaque_product.register_fake(lambda x, weight, bias: x.new_empty(x.shape[0], weight.shape[0]))
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        # oneDNN reads a transposed matrix in place, but is very slow with any other strides.
-        dense = weight if weight.T.is_contiguous() else weight.contiguous()
-        shift = None if bias is None else bias.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), dense, shift, "none", [], "")
+        return (_opaque_product if torch.compiler.is_compiling() else _product)(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
