@@ -4,20 +4,17 @@ The same tiny model and batches run in a bare loop and under `odeflow train`, wh
 from metrics.csv between the first and last rows, so that start-up is left out.
 """
 
-import csv
-import io
 import tempfile
 import time
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from statistics import median
 
 import torch
-from training_runs import print_header, print_row
+from training_runs import print_header, print_row, run_quietly
 
-from odeflow.cli.main import run
 from odeflow.data.module import DataModule
 from odeflow.flows.flow_matching import flow_matching_losses
+from odeflow.runs.folder import RunFolder
 from odeflow.runs.loading import StoredRun
 from odeflow.runs.sources import reload_splits
 
@@ -30,11 +27,9 @@ SETTINGS = (
 
 
 def under_lightning(folder: str, *overrides: str) -> float:
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        assert run(["train", f"hydra.run.dir={folder}", *SETTINGS.split(), *overrides]) == 0
-    with Path(folder, "metrics.csv").open() as file:
-        first, *_, last = csv.DictReader(file)
-    seconds, steps = (float(last[key]) - float(first[key]) for key in ("train/seconds", "step"))
+    run_quietly(["train", f"hydra.run.dir={folder}", *SETTINGS.split(), *overrides])
+    first, *_, last = RunFolder(Path(folder)).read_history()
+    seconds, steps = (last[key] - first[key] for key in ("train/seconds", "step"))
     return seconds / steps
 
 

@@ -1,7 +1,6 @@
 """Train through the command, as a user would, and read the run back."""
 
 import io
-import json
 import subprocess
 import sys
 import tempfile
@@ -14,12 +13,20 @@ from typing import Any, NamedTuple
 
 import odeflow
 from odeflow.cli.main import run
+from odeflow.runs.folder import RunFolder, read_json
 
 
 class Trained(NamedTuple):
     model: Any
     metrics: dict[str, float]
     wall_seconds: float
+
+
+def run_quietly(arguments: Sequence[str]) -> None:
+    with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+        status = run(arguments)
+    if status:
+        raise RuntimeError(said.getvalue())
 
 
 def train(overrides: Sequence[str], whole_command: bool = False) -> Trained:
@@ -30,12 +37,9 @@ def train(overrides: Sequence[str], whole_command: bool = False) -> Trained:
             command = [sys.executable, "-m", "odeflow", *arguments, "logger.mode=offline"]
             subprocess.run(command, check=True, capture_output=True)
         else:
-            with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
-                status = run([*arguments, "logger=none", "trainer.plots=false"])
-            if status:
-                raise RuntimeError(said.getvalue())
+            run_quietly([*arguments, "logger=none", "trainer.plots=false"])
         seconds = time.perf_counter() - start
-        metrics = json.loads(Path(folder, "metrics.json").read_text())
+        metrics = read_json(RunFolder(Path(folder)).metrics)
         return Trained(odeflow.load(folder), metrics, seconds)
 
 

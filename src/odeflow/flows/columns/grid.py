@@ -52,10 +52,9 @@ def find_grid(column: np.ndarray) -> Grid:
     gap = float(np.quantile(np.diff(values), 0.5, method="lower"))
     if gap > 1.5 * max(steps, default=0.0) and holds(gap):
         steps.append(gap)
-    if steps and (step := _converted_step(offsets, gap, max(steps))):
-        return Grid(origin, step, max(steps))
     if steps:
-        return Grid(origin, max(steps))
+        converted = _converted_step(offsets, gap, step := max(steps))
+        return Grid(origin, converted, step) if converted else Grid(origin, step)
     if counts[commonest] > max(2, len(column) // 1000):
         spread = np.median(np.abs(offsets))
         return Grid(origin, 10.0 ** math.floor(math.log10(spread * POINT_MASS_WIDTH)))

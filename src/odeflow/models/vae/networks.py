@@ -89,7 +89,7 @@ def light_networks(
     for inputs, channels in pairwise([*reversed(widths), width]):
         decoder.extend([nn.ConvTranspose2d(inputs, channels, 4, 2, 1), nn.SiLU()])
     decoder.extend([nn.Conv2d(width, outputs, 3, padding=1), _PixelBias(outputs, *shape[1:])])
-    # On a CPU, convolutions of few channels are much faster with the channels last.
+    # The layout in which `Pixels` hands over the images.
     for network in (encoder, decoder):
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return Networks(encoder, decoder)
