@@ -20,7 +20,7 @@ defaults:
 seed: 0
 
 optimizer:
-  name: auto  # adam, adamw, adamax or soap
+  name: auto  # adam, adamw, adamax, soap or muon
   lr: auto
   weight_decay: auto
   schedule: linear  # linear, constant or plateau
@@ -36,7 +36,7 @@ trainer:
   patience: auto  # validations without gain before training stops, or null
   average_steps: auto  # the span of the weights' moving average; 0 for none
   log_every_n_steps: auto
-  precision: 32-true  # or bf16-mixed; solves stay in float32
+  precision: auto  # 32-true or bf16-mixed
   threads: null
   plots: true
 

@@ -30,4 +30,4 @@ model:
 dynamics: {hidden: [512, 512], activation: softplus}
 eval_solver: {rtol: 1e-5, norm: batch}
 optimizer: {name: adamax, lr: 5e-4, weight_decay: 0, schedule: constant}
-trainer: {max_steps: 32000, val_check_interval: 16, patience: 100}
+trainer: {precision: 32-true, max_steps: 32000, val_check_interval: 16, patience: 100}

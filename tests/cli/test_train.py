@@ -27,6 +27,7 @@ def config_of(folder):
         "tolerance=adaptive dynamics=ignore objective.kinetic=0.1 objective.jacobian=0.1",
         "objective=staged trainer.precision=bf16-mixed",
         "model=node dynamics=evolving dynamics.kernel=exponential gradient=adjoint model.augment=1",
+        "model=node optimizer.name=muon solver=midpoint trainer.precision=bf16-mixed",
         "data=crossing dynamics=universal tolerance=adaptive",
     ],
 )

@@ -21,6 +21,10 @@ FIELDS = {
         f"amortised-{block}": lambda b=block: AmortisedField(DIM, (6, 4), b, rank=2)
         for block in BLOCKS
     },
+    **{
+        f"amortised-thin-{hidden}": lambda h=hidden: AmortisedField(DIM, h, rank=1)
+        for hidden in [(6,), (6, 4)]
+    },
     "context": lambda: MLPField(DIM, (6, 4), context_dim=2),
     "residual": lambda: ResidualField(DIM, (8, 8)),
     "residual-context": lambda: ResidualField(DIM, (8, 8), context_dim=2),
@@ -107,12 +111,15 @@ def test_a_hyper_block_has_the_reference_size():
     assert sum(p.numel() for p in BLOCKS["hyper"](5, 7).parameters()) == 16 + 9 * 7 * 6
 
 
-def test_the_convolutional_field_sees_time_as_a_channel():
-    field, x = ConvField(2, hidden=()), torch.randn(3, 2, 5, 4)
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_the_convolutional_field_sees_time_as_a_channel(kernel):
+    field, x = ConvField(2, hidden=(), kernels=[kernel]), torch.randn(3, 2, 5, 4)
     layer = field.layers[0]
     joined = torch.cat([torch.full((3, 1, 5, 4), 0.3), x], 1)
     weight = torch.cat([layer.time_weight, layer.weight], 1)
-    torch.testing.assert_close(field(0.3, x), torch.conv2d(joined, weight, layer.bias, padding=1))
+    torch.testing.assert_close(
+        field(0.3, x), torch.conv2d(joined, weight, layer.bias, padding="same")
+    )
 
 
 def test_a_context_of_the_wrong_size_is_refused():

@@ -17,7 +17,6 @@ from odeflow.data.toys import ToySource
 from odeflow.dynamics.divergence_free import DivergenceFreeField
 from odeflow.flows.discrete import KINDS, DiscreteFlow
 from odeflow.flows.trace_free import TraceFreeFlow
-from odeflow.ode import compilation
 
 TIGHT = Solver(rtol=1e-9, atol=1e-9)
 
@@ -189,24 +188,3 @@ def test_misuse_is_explained():
         CNF(Linear()).sample(1)
     with pytest.raises(InputError, match="likelihood only"):
         flow_matching_losses(CNF([Linear(), Linear()]), torch.randn(3, 2))
-
-
-def test_compilation_waits_until_it_pays_and_needs_a_compiler(monkeypatch):
-    graphs = []
-
-    def compile_eagerly(function):
-        return torch.compile(
-            function, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True
-        )
-
-    monkeypatch.setattr(compilation, "SOLVES_TO_PAY_BACK", 1)
-    monkeypatch.setattr(compilation, "_compiled", compile_eagerly)
-    monkeypatch.setattr(compilation, "has_compiler", lambda: False)
-    field, x, solver = MLPField(2, (4,)), torch.randn(3, 2), Solver("euler", steps=2)
-    eager = CNF(field, solver, compile=True).log_prob(x)
-    monkeypatch.setattr(compilation, "has_compiler", lambda: True)
-    flow = CNF(field, solver)
-    flow.log_prob(x)
-    assert not graphs
-    torch.testing.assert_close(flow.log_prob(x), eager)
-    assert graphs

@@ -84,7 +84,7 @@ def test_the_gradient_reaches_the_encoder_through_the_flow(float64, gradient):
 
     def loss(shift):
         bias.data = start + shift * direction
-        reconstruction, kl, _ = model.terms(x, noise)
+        reconstruction, kl, *_ = model.terms(x, noise)
         return (kl - reconstruction).sum()
 
     slope = torch.autograd.grad(loss(0), bias)[0] @ direction
@@ -121,6 +121,26 @@ def test_the_thesis_networks_have_the_reference_sizes():
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 7, 33), (2, 28, 20)])
 def test_the_light_networks_fit_any_image(shape):
-    encoder, decoder = light_networks(shape, 3, 5, width=2)
+    encoder, decoder, detail = light_networks(shape, 3, 5, width=2, detail=2)
+    inputs = decoder[:-1](torch.zeros(2, 3)), torch.zeros(2, *shape)
+    shift, kl = detail(*inputs, torch.zeros(2, detail.grid.numel()))
+    assert (shift.shape, kl.shape) == ((2, 5, *shape[1:]), (2,))
     assert encoder(torch.zeros(2, *shape)).shape == (2, FEATURES)
     assert decoder(torch.zeros(2, 3)).shape == (2, 5, *shape[1:])
+
+
+def test_with_detail_latents_the_probabilities_of_all_images_sum_to_one(float64):
+    likelihood, shape = make_likelihood("logistic"), (1, 1, 1)
+    networks = light_networks(shape, 1, likelihood.size, width=2, detail=1)
+    model = VAE(shape, 1, networks, posteriors.Gaussian(), likelihood, samples=400).eval()
+    with torch.no_grad():
+        # Posteriors about as wide as the priors keep the importance weights tame.
+        model.gaussian.bias[1] = model.detail.infer.bias[1] = 3.0
+        model.detail.read.weight *= 0.3
+        model.detail.spread.weight *= 10
+        model.detail.write.weight *= 80
+    images = torch.arange(256, dtype=torch.uint8).view(-1, *shape)
+    with_detail = model.log_prob(images).exp()
+    assert with_detail.sum().item() == pytest.approx(1, abs=0.02)
+    model.detail, model.noise_size = None, 1
+    assert (with_detail - model.log_prob(images).exp()).abs().sum() > 0.1

@@ -106,9 +106,36 @@ def test_the_implicit_method_is_l_stable():
     assert abs(end) < 1e-4
 
 
-def test_autocast_does_not_reach_the_solve():
+def test_autocast_does_not_reach_a_tight_solve():
     layer, y = torch.nn.Linear(8, 8).float(), torch.randn(4, 8).float()
     plain = solve(Solver(), lambda t, y: layer(y), y)
     with torch.autocast("cpu", torch.bfloat16):
         mixed = solve(Solver(), lambda t, y: layer(y), y)
     assert torch.equal(plain.state[0], mixed.state[0])
+
+
+@pytest.mark.parametrize("gradient", ["backprop", "checkpoint"])
+@pytest.mark.parametrize(("integrals", "expected"), [(0, torch.bfloat16), (1, torch.float32)])
+def test_autocast_reaches_a_coarse_solve_unless_it_has_integrals(gradient, integrals, expected):
+    layer, seen = torch.nn.Linear(8, 8).float(), set()
+
+    def derivative(t, state):
+        seen.add((slope := layer(state[0])).dtype)
+        return (slope, slope.sum(1))[: 1 + integrals]
+
+    state = (torch.randn(4, 8).float(), torch.zeros(4).float())[: 1 + integrals]
+    ode = ODE(derivative, tuple(layer.parameters()), integrals)
+    with torch.autocast("cpu", torch.bfloat16):
+        end = Solver(rtol=1e-3, atol=1e-3, gradient=gradient).solve(ode, state, 0, 1).state[0]
+    end.sum().backward()
+    assert (seen, end.dtype) == ({expected}, torch.float32)
+
+
+@pytest.mark.parametrize(("method", "spared"), [("dopri5", 1), ("midpoint", 0), ("dopri8", 4)])
+def test_a_stage_that_only_feeds_later_ones_computes_no_integrand(method, spared):
+    calls = []
+    whole = ODE(lambda t, state: (pendulum(t, state[0]), state[0].square().sum(1)), integrals=1)
+    lean = whole._replace(motion=lambda t, state: calls.append(t) or (pendulum(t, state[0]),))
+    state, solver = (torch.randn(3, 2), torch.zeros(3)), Solver(method, steps=3)
+    torch.testing.assert_close(*(solver.solve(ode, state, 0, 1).state for ode in (lean, whole)))
+    assert len(calls) == 3 * spared

@@ -3,8 +3,19 @@ import pickle
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
-from odeflow import CNF, InputError, MLPField, Solver, SolverError, record_solves
+from odeflow import (
+    CNF,
+    ConvField,
+    InputError,
+    MLPField,
+    ODEBlock,
+    ResidualField,
+    Solver,
+    SolverError,
+    record_solves,
+)
 from odeflow.ode import ODE
 from odeflow.ode.solver import GRADIENTS, METHODS
 
@@ -116,14 +127,28 @@ def test_a_bad_setting_is_named(settings):
         Solver(**settings)
 
 
-def test_a_fixed_step_never_waits_for_the_device_and_an_adaptive_one_once(monkeypatch):
-    reads = []
-    for name in ("item", "tolist", "__float__", "__bool__"):
-        original = getattr(torch.Tensor, name)
-        monkeypatch.setattr(torch.Tensor, name, lambda t, f=original: reads.append(1) or f(t))
-    ode, state = ODE(Counted()), (torch.ones(2, 1),)
-    Solver("rk4", steps=20).solve(ode, state, 0, 1)
-    assert len(reads) == 1
-    reads.clear()
-    stats = Solver().solve(ode, state, 0, 1, first_step=0.1).stats
-    assert len(reads) == stats.accepted + stats.rejected + 1
+class Waits(TorchFunctionMode):
+    """Counts the calls that would wait for a GPU: reading from it, and blocking copies to it."""
+
+    READS = ("item", "tolist", "__float__", "__int__", "__bool__", "nonzero", "cpu", "new_tensor")
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, kwargs = function.__name__, kwargs or {}
+        is_copy = name in ("tensor", "as_tensor") and not isinstance(args[0], torch.Tensor)
+        self.count += name in self.READS or (is_copy and "device" in kwargs)
+        return function(*args, **kwargs)
+
+
+@pytest.mark.parametrize("gradient", ["backprop", "checkpoint"])
+@pytest.mark.parametrize("method", ["rk4", "dopri5", "ah2", "implicit"])
+@pytest.mark.parametrize("field", [MLPField(3), ResidualField(3), ConvField(3, (4,))])
+def test_a_fixed_step_never_waits_for_the_device_and_an_adaptive_one_once(field, method, gradient):
+    is_conv, solver = isinstance(field, ConvField), Solver(method, 1e-3, 1e-3, gradient)
+    model = (ODEBlock if is_conv else CNF)(field, solver)
+    run, x = (model, torch.randn(2, 3, 2, 2)) if is_conv else (model.log_prob, torch.randn(2, 3))
+    run(x)  # Only a cold start needs to probe for a step size.
+    with Waits() as waits, record_solves() as solves:
+        run(x).sum().backward()
+    steps = solves[0].accepted + solves[0].rejected
+    assert waits.count == 1 + solver.adaptive * steps

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -79,19 +81,45 @@ def test_two_solves_before_one_backward_keep_their_own_noise_and_context(gradien
     torch.testing.assert_close(together, apart)
 
 
+def live_tensors(shape):
+    tensors = (thing for thing in gc.get_objects() if type(thing) is torch.Tensor)
+    return len({tensor.data_ptr() for tensor in tensors if tensor.shape == shape})
+
+
 @pytest.mark.parametrize(
-    ("gradient", "grows"), [("backprop", True), ("checkpoint", False), ("adjoint", False)]
+    ("gradient", "kept"), [("backprop", 12), ("checkpoint", 1), ("adjoint", 0)]
 )
-def test_only_backprop_keeps_the_graph_of_every_step(gradient, grows):
+def test_how_many_states_a_step_keeps(gradient, kept):
     weight = torch.randn(3, 3, requires_grad=True)
     ode = ODE(lambda t, state: ((state[0] @ weight).tanh(),), (weight,))
 
-    def saved(steps):
-        tensors = []
-        with torch.autograd.graph.saved_tensors_hooks(
-            lambda t: tensors.append(t) or t, lambda t: t
-        ):
-            Solver("rk4", steps=steps, gradient=gradient).solve(ode, (torch.ones(2, 3),), 0, 1)
-        return len(tensors)
+    def held(steps):
+        # With these hooks, what autograd saves is held by Python and can be counted.
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda t: t):
+            solver = Solver("dopri5", steps=steps, gradient=gradient)
+            end = solver.solve(ode, (torch.ones(17, 3),), 0, 1).state[0]
+        gc.collect()
+        return live_tensors(end.shape)
 
-    assert (saved(8) > saved(2)) == grows
+    assert held(8) - held(3) == 5 * kept
+
+
+@pytest.mark.parametrize("method", ["dopri5", "ah2", "rk4"])
+def test_backprop_checkpoints_past_its_memory_and_keeps_its_gradient(method):
+    fields, x = [MLPField(2, (64, 64)) for _ in range(2)], torch.randn(800, 2)
+
+    tolerance = 1e-3 if method == "ah2" else 1e-9
+
+    def kept_and_gradient(memory_gb):
+        sizes = {}
+        flow = CNF(fields, Solver(method, tolerance, tolerance, memory_gb=memory_gb))
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: sizes.update({t.data_ptr(): t.nbytes}) or t.detach(), lambda t: t
+        ):
+            loss = flow.log_prob(x).mean()
+        return sum(sizes.values()), torch.autograd.grad(loss, flow.parameters())
+
+    whole, gradient = kept_and_gradient(100.0)
+    part, same = kept_and_gradient(whole / 2**30 / 4)
+    assert 0 < part < whole / 2
+    torch.testing.assert_close(same, gradient)

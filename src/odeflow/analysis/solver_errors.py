@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -50,10 +50,10 @@ class _Listener(Solver):
     problems: list[Problem] = field(default_factory=list)
 
     def solve(
-        self, ode: ODE, state: State, start: float, end: float, first_step: float | None = None
+        self, ode: ODE, state: State, start: float, end: float, *rest: Any, **options: Any
     ) -> Solution:
         self.problems.append(Problem(ode, state, start, end))
-        return super().solve(ode, state, start, end, first_step)
+        return super().solve(ode, state, start, end, *rest, **options)
 
 
 @torch.no_grad()

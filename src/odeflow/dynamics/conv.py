@@ -24,9 +24,12 @@ class _TimeConv(nn.Module):
         self.padding = kernel // 2
 
     def forward(self, t: Tensor, x: Tensor) -> Tensor:
+        if not self.padding and t.numel() == 1 and self.bias is not None:
+            return F.conv2d(x, self.weight, self.bias + (t * self.time_weight).flatten())
         ones = x.new_ones(1, 1, *x.shape[2:])
         shift = t * F.conv2d(ones, self.time_weight, padding=self.padding)
-        return F.conv2d(x, self.weight, self.bias, padding=self.padding).add_(shift)
+        output = F.conv2d(x, self.weight, self.bias, padding=self.padding)
+        return output.add_(shift.to(output.dtype, memory_format=torch.channels_last))
 
 
 class ConvField(nn.Module):

@@ -20,7 +20,7 @@ MIN_PRODUCTS = 3_000_000
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`. The route depends on shapes and never on a clock, so a seed gives one result."""
-    is_large = HAS_FAST_KERNEL and x.numel() * weight.shape[0] >= MIN_PRODUCTS
+    is_large = HAS_FAST_KERNEL and _size(x) * weight.shape[0] >= MIN_PRODUCTS
     is_float32 = is_large and x.dtype == weight.dtype == torch.float32
     if not (is_float32 and x.is_cpu) or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
@@ -31,23 +31,35 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return _Product.apply(x, weight, bias)
 
 
+def _size(x: Tensor) -> int:
+    """Compiled code keeps the route of its first batch, where a test would compile it anew."""
+    if torch.compiler.is_compiling():
+        return torch.fx.experimental.symbolic_shapes.optimization_hint(x.numel())
+    return x.numel()
+
+
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     # oneDNN reads a transposed matrix in place, but is very slow with any other strides.
     dense = weight if weight.T.is_contiguous() else weight.contiguous()
     shift = None if bias is None else bias.contiguous()
-    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), dense, shift, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(x, dense, shift, "none", [], "")
 
 
 # The compiler fails on that operator unless its weights are frozen, so it gets one it cannot open.
-_opaque_product = torch.library.custom_op("odeflow::product", _product, mutates_args=())
-_opaque_product.register_fake(lambda x, weight, bias: x.new_empty(x.shape[0], weight.shape[0]))
+# `custom_op` would do the same, at several times the cost of each call.
+_library = torch.library.Library("odeflow", "DEF")
+_library.define("product(Tensor x, Tensor weight, Tensor? bias) -> Tensor")
+_library.impl("product", _product, "CPU")
+_library.impl("product", lambda x, weight, bias: x.new_empty(x.shape[0], weight.shape[0]), "Meta")
+_opaque_product = torch.ops.odeflow.product.default
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return (_opaque_product if torch.compiler.is_compiling() else _product)(x, weight, bias)
+        product = _opaque_product if torch.compiler.is_compiling() else _product
+        return product(x.contiguous(), weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

@@ -103,6 +103,9 @@ def _push(layers: list[Affine], slopes: list[Tensor], tangents: Tensor) -> Tenso
 
 def _trace(layers: list[Affine], slopes: list[Tensor], x: Tensor) -> Tensor:
     """tr(W_n D_{n-1} ... D_1 W_1), where D_i holds layer i's activation slopes."""
+    update = layers[0].update
+    if slopes and update and len(slopes) * update[0].shape[2] < x.shape[1]:
+        return _trace_with_updates(layers, slopes, x)
     if not slopes or not all(layer.is_plain for layer in layers):
         return trace_by_tangents(partial(_push, layers, slopes), x)
     first, *middle, last = (layer.weight for layer in layers)
@@ -115,3 +118,18 @@ def _trace(layers: list[Affine], slopes: list[Tensor], x: Tensor) -> Tensor:
     for weight, slope in zip(middle, slopes, strict=False):
         tangents = linear(tangents * slope, weight)
     return torch.linalg.vecdot((tangents * last.unsqueeze(1)).sum(0), slopes[-1])
+
+
+def _trace_with_updates(layers: list[Affine], slopes: list[Tensor], x: Tensor) -> Tensor:
+    """Swap the shared layers for the updated ones in turn; each swap adds a term of low rank."""
+    shared = [layer._replace(update=None) for layer in layers]
+    trace = _trace(shared, slopes, x)
+    for index, (down, up) in enumerate(layer.update for layer in layers if layer.update):
+        # A trace is cyclic, so the update's rows go once round the network and back to it.
+        tangents = up.transpose(0, 1)
+        for layer, slope in zip(layers[index + 1 :], slopes[index:], strict=True):
+            tangents = layer.linear(tangents * slope)
+        for layer, slope in zip(shared[:index], slopes, strict=False):
+            tangents = layer.linear(tangents) * slope
+        trace = trace + (tangents * down.permute(2, 0, 1)).sum((0, 2))
+    return trace

@@ -88,7 +88,7 @@ class ResidualField(ClosedFormField):
         for weight, (signal_slope, gate_slope) in zip(
             self.layers.parameters(), slopes, strict=True
         ):
-            signal, gate = linear(tangents, weight[:, : self.width].contiguous()).chunk(2, -1)
+            signal, gate = linear(tangents, weight[:, : self.width]).chunk(2, -1)
             tangents = torch.addcmul(tangents, signal, signal_slope).addcmul_(gate, gate_slope)
         return linear(tangents, self.exit.weight)
 

@@ -13,7 +13,6 @@ from odeflow.flows.distribution import FlowDistribution
 from odeflow.flows.field_ode import field_ode
 from odeflow.flows.traces import NOISES, TRACES, Integrands, draw_probe, exact_is_cheap, flow_slopes
 from odeflow.ode import ODE, Integrator, Solver, State
-from odeflow.ode.compilation import Compilation
 
 
 class Transformed(NamedTuple):
@@ -41,7 +40,7 @@ class CNF(Integrator):
         solver: The solver for training mode.
         end_time: T, for each stacked field.
         trace: `exact`, `hutchinson`, or `auto`, which is exact where that costs no more.
-        compile: Whether to run the field through `torch.compile`; `auto` does once it will pay.
+        compile: Whether solves run through `torch.compile`; `auto` does where it will pay.
         eval_solver: By default `solver.tightened()`.
         noise: The distribution of Hutchinson's probes, `rademacher` or `gaussian`.
         dim: The dimension, needed only to sample from a field that has no `dim` attribute.
@@ -67,12 +66,13 @@ class CNF(Integrator):
         fields = nn.ModuleList(field if isinstance(field, Sequence | nn.ModuleList) else [field])
         if not fields:
             raise InputError("a CNF needs at least one field")
-        super().__init__(solver, eval_solver, end_time, pieces=len(fields))
+        # The compiler cannot differentiate twice, as a trace by autograd does.
+        can_compile = all(isinstance(field, ClosedFormField) for field in fields)
+        super().__init__(solver, eval_solver, end_time, len(fields), can_compile and compile)
         self.fields = fields
         self.trace = check_choice("trace", trace, TRACES)
         self.noise = check_choice("trace.noise", noise, NOISES)
         self.dim: int | None = dim or getattr(fields[0], "dim", None)
-        self.compilation = Compilation(compile)
         self.register_buffer("_like", torch.empty(0), persistent=False)
 
     def log_prob(
@@ -155,19 +155,17 @@ class CNF(Integrator):
 
     def _ode(self, piece: int, context: Tensor | None, integrands: Integrands | None) -> ODE:
         field = self.fields[piece]
+        ode = field_ode(field, context)
         if integrands is None:
-            return field_ode(field, context)
-        slopes = flow_slopes
-        if isinstance(field, ClosedFormField):
-            slopes = self.compilation.choose(flow_slopes, self.training)
+            return ode
         unchecked = 2 * integrands.penalties
-        ode = field_ode(field, context)._replace(
-            derivative=lambda t, state: slopes(field, t, state[0], context, integrands),
+        return ode._replace(
+            derivative=lambda t, state: flow_slopes(field, t, state[0], context, integrands),
+            motion=ode.derivative,
+            per_row=ode.per_row if integrands.probe is None else (*ode.per_row, integrands.probe),
             integrals=1 + unchecked,
             unchecked=unchecked,
         )
-        # A compiled field fuses its work on t, which is faster still than sharing it.
-        return ode if slopes is flow_slopes else ode._replace(moments=Tensor.unbind)
 
     def _draw_noise(self, n: int) -> Tensor:
         if self.dim is None:

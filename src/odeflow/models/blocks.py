@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from odeflow.dynamics.conv import ConvField
 from odeflow.dynamics.evolving import EvolvingField
+from odeflow.dynamics.field import ClosedFormField
 from odeflow.flows.field_ode import field_ode
 from odeflow.ode import ODE, Integrator, Solver, State
 
@@ -21,10 +23,14 @@ class ODEBlock(Integrator):
         field: nn.Module,
         solver: Solver | None = None,
         end_time: float = 1.0,
+        compile: bool | str = "auto",
         *,
         eval_solver: Solver | None = None,
     ) -> None:
-        super().__init__(solver, eval_solver, end_time)
+        # A user's field may count its calls or branch on values, and would compile again and again.
+        is_ours = isinstance(field, ClosedFormField | ConvField | EvolvingField)
+        wanted = compile if is_ours or compile != "auto" else False
+        super().__init__(solver, eval_solver, end_time, compile=wanted)
         self.field = field
 
     def forward(self, x: Tensor) -> Tensor:

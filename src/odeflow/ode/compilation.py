@@ -1,19 +1,29 @@
-"""Decide by rule, never by stopwatch, when a field runs through `torch.compile`."""
+"""Take steps through `torch.compile`, and decide by rule, never by stopwatch, when that pays."""
 
+import logging
 import os
 import shutil
 from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar, cast
+from functools import cache, partial
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from odeflow.errors import InputError
+from odeflow.ode.problem import ODE, Derivative, State
+from odeflow.ode.tableaus import Step, Tableau, TakeStep
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+log = logging.getLogger("odeflow")
 
-# Compiling takes about as long as it saves over this many training solves of a small field.
-SOLVES_TO_PAY_BACK = 1_000
+# What compiling takes with a cold cache, and then saves on each differentiated evaluation.
+SECONDS_FOR_STEP, SECONDS_FOR_FIELD = 45.0, 30.0
+SAVED_ON_OVERHEAD, SAVED_ON_UNIT = 5e-4, 2e-9
+SHARE_SAVED_WITHOUT_GRADIENT = 0.3
+# A sweep compiles many fields in one process.
+MAX_VARIANTS = 256
+
+_failures: list[str] = []
 
 
 @cache
@@ -23,27 +33,97 @@ def has_compiler() -> bool:
 
 
 class Compilation:
-    """`auto` compiles once training has gone on long enough to suggest that it will pay back.
+    """Whether one model's solves are compiled.
 
-    Only training is compiled: evaluation meets many batch sizes, each of them rarely. Without a C++
-    compiler nothing is.
+    `auto` compiles training from its first solve if `planned_evaluations` would repay that. With
+    no plan, and in evaluation, it waits until compiling would have repaid itself already.
     """
 
     def __init__(self, mode: bool | str) -> None:
         if not isinstance(mode, bool) and mode != "auto":
             raise InputError(f"compile must be true, false or auto; got {mode!r}")
         self.mode = mode
-        self.solves = 0
+        self.planned_evaluations: float | None = None
+        self._forgone = {True: 0.0, False: 0.0}
 
-    def choose(self, function: Function, training: bool) -> Function:
-        """The function to use in one solve."""
-        if not (self.mode and training and torch.is_grad_enabled()):
-            return function
-        self.solves += 1
-        is_due = self.mode is True or self.solves > SOLVES_TO_PAY_BACK
-        return cast(Function, _compiled(function)) if is_due and has_compiler() else function
+    def is_due(self, ode: ODE, state: State) -> bool:
+        if not (self.mode and has_compiler()) or _failures:
+            return False
+        if self.mode is True:
+            return True
+        saving = self._forgone[torch.is_grad_enabled()]
+        if torch.is_grad_enabled() and self.planned_evaluations is not None:
+            saving = self.planned_evaluations * _saving(ode, state)
+        return saving > (SECONDS_FOR_STEP if ode.is_small(state) else SECONDS_FOR_FIELD)
+
+    def count(self, ode: ODE, state: State, evaluations: int) -> None:
+        self._forgone[torch.is_grad_enabled()] += evaluations * _saving(ode, state)
+
+
+def _saving(ode: ODE, state: State) -> float:
+    share = 1.0 if torch.is_grad_enabled() else SHARE_SAVED_WITHOUT_GRADIENT
+    return share * (SAVED_ON_OVERHEAD + SAVED_ON_UNIT * ode.units(state))
+
+
+def with_compiled_field(ode: ODE) -> ODE:
+    """For a large problem, whose time goes on passes over the activations."""
+
+    def evaluate(derivative: Derivative, t: Tensor, state: State) -> State:
+        return _run(_evaluate, derivative, t, _as_inputs(ode, state))
+
+    # A compiled field fuses its work on t, which is faster still than sharing it.
+    return ode._replace(
+        derivative=partial(evaluate, ode.derivative),
+        motion=ode.motion and partial(evaluate, ode.motion),
+        moments=Tensor.unbind,
+    )
+
+
+def compiled_step(method: Tableau) -> TakeStep:
+    """For a small problem, whose time goes on starting each operation."""
+
+    def take(
+        ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
+    ) -> Step:
+        # As numbers, they would be compiled in.
+        times = torch.tensor([t, h], dtype=torch.float64)
+        slope = slope and _as_inputs(ode, slope)
+        return _run(_step, method, ode, times, _as_inputs(ode, state), slope, estimate)
+
+    return take
+
+
+def _evaluate(derivative: Derivative, t: Tensor, state: State) -> State:
+    return derivative(t, state)
+
+
+def _step(method: Tableau, ode: ODE, times: Tensor, *arguments: Any) -> Step:
+    return method.step(ode, times[0], times[1], *arguments)
+
+
+def _as_inputs(ode: ODE, state: State) -> State:
+    """Let one graph serve every batch size, and a start that needs no gradient as well."""
+    if torch.is_grad_enabled() and ode.parameters:
+        state = tuple(x if x.requires_grad else x.detach().requires_grad_() for x in state)
+    for tensor in (*state, *ode.per_row):
+        if len(tensor) > 1:
+            torch._dynamo.maybe_mark_dynamic(tensor, 0)
+    return state
+
+
+def _run(function: Callable[..., Any], *arguments: Any) -> Any:
+    if not _failures:
+        try:
+            return _compiled(function)(*arguments)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            _failures.append(str(error).partition("\n")[0])
+            log.warning("compiling failed, so solves run without it: %s", _failures[0])
+    return function(*arguments)
 
 
 @cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(function)
+    torch._dynamo.config.recompile_limit = max(MAX_VARIANTS, torch._dynamo.config.recompile_limit)
+    # A step's hundreds of small kernels are worth calling from C++.
+    options: dict[str, Any] = {"size_asserts": False, "cpp_wrapper": function is _step}
+    return torch.compile(function, dynamic=False, options=options)

@@ -1,16 +1,26 @@
 """The exact gradient of the steps that were taken (the thesis's algorithms 3 and 4)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from odeflow.ode.problem import ODE, State
-from odeflow.ode.stepper import Stepper, Taken
+from odeflow.ode.statistics import SolveStats
+from odeflow.ode.stepper import Stepper
+from odeflow.ode.tableaus import Step, TakeStep
 
 
-def backprop(stepper: Stepper, ode: ODE, state: State, start: float, end: float) -> State:
-    """Let autograd record every accepted step."""
+def differentiate(
+    stepper: Stepper, ode: ODE, state: State, start: float, end: float, memory: float | None
+) -> State:
+    """Let autograd record steps until they hold `memory` bytes, and checkpoint the rest.
+
+    A checkpointed step keeps only its state, and is taken again when its gradient is due.
+    """
+    if memory is not None:
+        stepper.take = _WithinMemory(stepper.stats, stepper.method.lagged, stepper.take, memory)
     state = stepper.run(ode, state, start, end)
     stats = stepper.stats
     differentiated = stepper.method.differentiated(stats.accepted)
@@ -24,46 +34,71 @@ def backprop(stepper: Stepper, ode: ODE, state: State, start: float, end: float)
     return state
 
 
-def checkpoint(stepper: Stepper, ode: ODE, state: State, start: float, end: float) -> State:
-    """Keep each step's state only, and take the step again when its gradient is due."""
-    return _Checkpointed.apply(stepper, ode, start, end, *state, *ode.parameters)
+@dataclass
+class _WithinMemory:
+    stats: SolveStats
+    is_lagged: bool
+    take: TakeStep
+    memory: float
+    step_bytes: int | None = None
+
+    def __call__(
+        self, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
+    ) -> Step:
+        if self.memory and self.step_bytes is None:
+            return self._weigh(ode, t, h, state, slope, estimate)
+        if (self.stats.accepted + 1) * (self.step_bytes or 0) < self.memory:
+            return self.take(ode, t, h, state, slope, estimate)
+        is_lagged, size, take = self.is_lagged, len(state), self.take
+        with torch.no_grad():
+            step = take(ode, t, h, state, slope, estimate)
+        # Only a lagged slope cannot be found again from the state.
+        given = (*state, *(slope or () if is_lagged else ()))
+        found = (*step.state, *(step.slope or () if is_lagged else ()))
+
+        def again(*inputs: Tensor) -> State:
+            retaken = take(ode, t, h, inputs[:size], inputs[size:] or None, False)
+            return (*retaken.state, *(retaken.slope or ()))
+
+        found = _Checkpointed.apply(again, found, ode.parameters, *given, *ode.parameters)
+        return step._replace(state=found[:size], slope=found[size:] or step.slope)
+
+    def _weigh(self, ode: ODE, *arguments: Any) -> Step:
+        """Record a step, and note how much it keeps besides the parameters."""
+        sizes: dict[int, int] = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor.detach()
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            step = self.take(ode, *arguments)
+        for parameter in ode.parameters:
+            sizes.pop(parameter.untyped_storage().data_ptr(), None)
+        self.step_bytes = sum(sizes.values())
+        return step
 
 
 class _Checkpointed(torch.autograd.Function):
+    """Gives `found` the gradient of `again(*inputs)`, which also reads the parameters."""
+
     @staticmethod
-    def forward(
-        ctx: Any, stepper: Stepper, ode: ODE, start: float, end: float, *inputs: Tensor
-    ) -> State:
-        ctx.stepper, ctx.ode, stepper.history = stepper, ode, []
-        # Saving them makes autograd refuse parameters that change before the backward pass.
+    def forward(ctx: Any, again: Any, found: State, parameters: State, *inputs: Tensor) -> State:
+        device = inputs[0].device.type
+        dtype, enabled = torch.get_autocast_dtype(device), torch.is_autocast_enabled(device)
+        ctx.precision = torch.autocast(device, dtype, enabled, cache_enabled=False)
+        ctx.again, ctx.parameters = again, parameters
+        # Saving the parameters makes autograd refuse any that change before the backward pass.
         ctx.save_for_backward(*inputs)
-        state = tuple(part.detach() for part in inputs[: len(inputs) - len(ode.parameters)])
-        return stepper.run(ode, state, start, end)
+        return found
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *state_grads: Tensor) -> tuple[Tensor | None, ...]:
-        stepper, size = ctx.stepper, len(state_grads)
-        totals = [torch.zeros_like(parameter) for parameter in ctx.saved_tensors[size:]]
-        carried = state_grads
-        for taken in reversed(stepper.history):
-            carried, parameter_grads = _pull_back(stepper, ctx.ode, taken, carried)
-            for total, grad in zip(totals, parameter_grads, strict=True):
-                total += grad
-        stepper.stats.nbe = stepper.method.differentiated(len(stepper.history))
-        return None, None, None, None, *carried[:size], *totals
-
-
-def _pull_back(stepper: Stepper, ode: ODE, taken: Taken, grads: State) -> tuple[State, State]:
-    """Carry the gradient of a step's state, and of the slope that it hands on, to its start."""
-    assert stepper.history is not None
-    is_first = taken is stepper.history[0]
-    with torch.enable_grad(), torch.autocast(taken.state[0].device.type, enabled=False):
-        state = tuple(part.detach().requires_grad_() for part in taken.state)
-        handed = () if is_first else taken.slope or ()
-        slope = tuple(part.detach().requires_grad_() for part in handed)
-        step = stepper.method.step(ode, taken.t, taken.h, state, slope or None, estimate=False)
-        outputs = zip((*step.state, *(step.slope or ())), grads, strict=False)
-        product = torch.stack([(output * grad).sum() for output, grad in outputs]).sum()
-    pulled = torch.autograd.grad(product, (*state, *slope, *ode.parameters), materialize_grads=True)
-    return pulled[: len(state) + len(slope)], pulled[len(state) + len(slope) :]
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        inputs = [x.detach().requires_grad_() for x in saved[: len(saved) - len(ctx.parameters)]]
+        with torch.enable_grad(), ctx.precision:
+            pairs = zip(ctx.again(*inputs), grads, strict=True)
+            product = torch.stack([(output * grad).sum() for output, grad in pairs]).sum()
+        pulled = torch.autograd.grad(product, (*inputs, *ctx.parameters), materialize_grads=True)
+        return None, None, None, *pulled

@@ -9,8 +9,12 @@ import torch
 from torch import nn
 
 from odeflow.errors import InputError, check_positive
+from odeflow.ode.compilation import Compilation
 from odeflow.ode.problem import ODE, SolverError, State
-from odeflow.ode.solver import Solver
+from odeflow.ode.solver import Solution, Solver
+
+# How many steps to expect of an adaptive solve, before there has been one.
+TYPICAL_STEPS = 4
 
 
 class Integrator(nn.Module):
@@ -26,6 +30,7 @@ class Integrator(nn.Module):
         eval_solver: Solver | None = None,
         end_time: float = 1.0,
         pieces: int = 1,
+        compile: bool | str = False,
     ) -> None:
         super().__init__()
         check_positive("end_time", end_time)
@@ -34,21 +39,15 @@ class Integrator(nn.Module):
         self.end_time = float(end_time)
         self.pieces = pieces
         self.first_steps: dict[str, float] = {}
+        self.compilation = Compilation(compile)
 
     def integrate(self, ode: ODE, state: State, piece: int = 0, reverse: bool = False) -> State:
         """Cross one whole piece."""
-        start, end = (self.end_time, 0.0) if reverse else (0.0, self.end_time)
         solver = self._active_solver
-        if not self.training:
-            try:
-                return solver.solve(ode, state, start, end).state
-            except SolverError as error:
-                error.remedy = error.remedy.replace("solver.", "eval_solver.")
-                raise
-        if not (solver.warm_start and torch.is_grad_enabled()):
-            return solver.solve(ode, state, start, end).state
+        if not (self.training and solver.warm_start and torch.is_grad_enabled()):
+            return self._solve(ode, state, reverse).state
         key = f"{solver.method} {solver.gradient} {piece} {'back' if reverse else 'forth'}"
-        solution = solver.solve(ode, state, start, end, self.first_steps.get(key))
+        solution = self._solve(ode, state, reverse, self.first_steps.get(key))
         if solution.first_step is not None:
             self.first_steps[key] = solution.first_step
         return solution.state
@@ -71,6 +70,27 @@ class Integrator(nn.Module):
             state = solver.solve(ode_of_piece(piece), state, now - offset, stop - offset).state
             now, reached[stop] = stop, state
         return [reached[time] for time in times]
+
+    def plan(self, solves: float) -> None:
+        """Say how long training will be, so that `compile="auto"` can decide at its start."""
+        steps = self.pieces * (self.solver.steps or TYPICAL_STEPS)
+        self.compilation.planned_evaluations = solves * self.solver.tableau.differentiated(steps)
+
+    def _solve(
+        self, ode: ODE, state: State, reverse: bool, first_step: float | None = None
+    ) -> Solution:
+        span = (self.end_time, 0.0) if reverse else (0.0, self.end_time)
+        solver, compiled = self._active_solver, self.compilation.is_due(ode, state)
+        if self.pieces > 1:
+            solver = replace(solver, memory_gb=solver.memory_gb / self.pieces)
+        try:
+            solution = solver.solve(ode, state, *span, first_step, compiled=compiled)
+        except SolverError as error:
+            if not self.training:
+                error.remedy = error.remedy.replace("solver.", "eval_solver.")
+            raise
+        self.compilation.count(ode, state, solution.stats.nfe)
+        return solution
 
     @property
     def _active_solver(self) -> Solver:

@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch.nn import Parameter
 
 from odeflow.errors import OdeflowError
 
 State = tuple[Tensor, ...]
 Derivative = Callable[[Any, State], State]
+
+# With fewer units than this, an evaluation takes less time than starting its operations does.
+SMALL_UNITS = 100_000
 
 
 class ODE(NamedTuple):
@@ -23,6 +27,8 @@ class ODE(NamedTuple):
         unchecked: How many of the state's last tensors are kept out of error control.
         moments: Optionally, computes whatever depends only on t for all of a step's times at once.
             Its results are then passed to `derivative` in place of those times.
+        motion: Optionally, a cheaper `derivative` that leaves out the integrals' slopes.
+        per_row: The tensors that `derivative` reads and that have a row for each of the state's.
     """
 
     derivative: Derivative
@@ -30,6 +36,17 @@ class ODE(NamedTuple):
     integrals: int = 0
     unchecked: int = 0
     moments: Callable[[Tensor], Sequence[Any]] = Tensor.unbind
+    motion: Derivative | None = None
+    per_row: tuple[Tensor, ...] = ()
+
+    def units(self, state: State) -> int:
+        """About how many activations one evaluation computes, judging by the weights' shapes."""
+        weights = (p for p in self.parameters if isinstance(p, Parameter) and p.ndim > 1)
+        places = state[0].numel() // max(1, state[0].shape[1:2].numel())
+        return places * sum(weight.shape[-2 if weight.ndim == 3 else 0] for weight in weights)
+
+    def is_small(self, state: State) -> bool:
+        return self.units(state) < SMALL_UNITS
 
 
 class SolverError(OdeflowError, RuntimeError):

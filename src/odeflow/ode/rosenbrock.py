@@ -13,7 +13,7 @@ from torch import Tensor
 
 from odeflow.errors import InputError
 from odeflow.ode.problem import ODE, State
-from odeflow.ode.tableaus import Step, advance
+from odeflow.ode.tableaus import Step, advance, as_times
 
 MAX_DIM = 512
 GAMMA = 0.435866521508459
@@ -43,13 +43,13 @@ class Rosenbrock:
         self, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
     ) -> Step:
         moving, y = state[: len(state) - ode.integrals], state[0]
-        first = slope or ode.derivative(y.new_tensor(t), moving)
+        times = as_times([t + h * sum(stage) for stage in STAGES], y)
+        first = slope or ode.derivative(times[0], moving)
         jacobian, time_slope = _differences(ode, t, h, moving, first[0])
         identity = torch.eye(jacobian.shape[1], dtype=y.dtype, device=y.device)
         factors, pivots, _ = torch.linalg.lu_factor_ex(identity - h * GAMMA * jacobian)
         slopes: list[State] = []
-        for stage, coupling in zip(STAGES, COUPLINGS, strict=True):
-            time = y.new_tensor(t + h * sum(stage))
+        for time, stage, coupling in zip(times, STAGES, COUPLINGS, strict=True):
             rates = ode.derivative(time, advance(moving, h, stage, slopes)) if stage else first
             (earlier,) = advance((torch.zeros_like(y),), h, coupling, slopes)
             driven = rates[0] + h * (GAMMA + sum(coupling)) * time_slope
@@ -57,7 +57,8 @@ class Rosenbrock:
             slopes.append((torch.linalg.lu_solve(factors, pivots, right).view_as(y), *rates[1:]))
         with torch.no_grad():
             error = advance(tuple(map(torch.zeros_like, state)), h, ERROR_WEIGHTS, slopes)
-        return Step(advance(state, h, WEIGHTS, slopes), None, error)
+        evaluations = len(STAGES) - bool(slope) + jacobian.shape[1] + 1
+        return Step(advance(state, h, WEIGHTS, slopes), None, error, evaluations)
 
 
 def _as_columns(rows: Tensor) -> Tensor:
@@ -73,12 +74,12 @@ def _differences(ode: ODE, t: float, h: float, moving: State, slope: Tensor) -> 
         raise InputError(
             f"solver=implicit takes rows of at most {MAX_DIM} values; got {flat.shape[1]}"
         )
-    columns = []
+    now, later = as_times([t, t + nudge * (1 + abs(t)) * (1 if h > 0 else -1)], y)
+    motion, columns = ode.motion or ode.derivative, []
     for axis in range(flat.shape[1]):
         moved = flat.clone()
         moved[:, axis] += nudge * (1 + flat[:, axis].abs())
-        changed = ode.derivative(y.new_tensor(t), (moved.view(y.shape), *moving[1:]))[0]
+        changed = motion(now, (moved.view(y.shape), *moving[1:]))[0]
         columns.append(_as_columns(changed - slope) / (moved - flat)[:, axis, None])
-    later = y.new_tensor(t + nudge * (1 + abs(t)) * (1 if h > 0 else -1))
-    time_slope = (ode.derivative(later, moving)[0] - slope) / (later - y.new_tensor(t))
+    time_slope = (motion(later, moving)[0] - slope) / (later - now)
     return torch.cat(columns, 2), time_slope

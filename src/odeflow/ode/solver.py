@@ -6,19 +6,23 @@ from typing import NamedTuple
 import torch
 
 from odeflow.errors import InputError, check_choice, check_positive
+from odeflow.memory import keep_freed_memory
+from odeflow.ode.compilation import compiled_step, with_compiled_field
 from odeflow.ode.control import NORMS, Control
-from odeflow.ode.discrete_gradients import backprop, checkpoint
+from odeflow.ode.discrete_gradients import differentiate
 from odeflow.ode.problem import ODE, State
 from odeflow.ode.rosenbrock import Rosenbrock
 from odeflow.ode.statistics import SolveStats, start_stats
 from odeflow.ode.stepper import Stepper
-from odeflow.ode.tableaus import TABLEAUS, Tableau
+from odeflow.ode.tableaus import TABLEAUS, Tableau, TakeStep
 
 METHODS = (*TABLEAUS, "dopri8", "implicit")
 GRADIENTS = ("backprop", "checkpoint", "adjoint")
 DEFAULT_STEPS = 16
 # At 1e-5, a row's log-density still moved by 2e-3 nats with the batch that it was in.
 TIGHT_TOLERANCE = 1e-6
+# A tighter error control would take bfloat16's rounding for the solver's own error.
+HALF_PRECISION_TOLERANCE = 1e-3
 
 
 class Solution(NamedTuple):
@@ -45,6 +49,7 @@ class Solver:
         seminorm: Leave the parameters' gradients out of the adjoint's error control.
         warm_start: While training, begin each solve with the step size that suited the last.
         max_evaluations: Give up after this many evaluations in one direction.
+        memory_gb: `backprop` checkpoints the steps that would take a solve past this.
     """
 
     method: str = "dopri5"
@@ -56,6 +61,7 @@ class Solver:
     seminorm: bool = False
     warm_start: bool = True
     max_evaluations: int = 10_000
+    memory_gb: float = 4.0
 
     def __post_init__(self) -> None:
         check_choice("solver", self.method, METHODS)
@@ -64,6 +70,7 @@ class Solver:
         check_positive("solver.rtol", self.rtol, zero=True)
         check_positive("solver.atol", self.atol)
         check_positive("solver.max_evaluations", self.max_evaluations, whole=True)
+        check_positive("gradient.memory_gb", self.memory_gb)
         if (self.method, self.gradient) == ("implicit", "adjoint"):
             raise InputError(
                 "gradient=adjoint does not apply to solver=implicit, since a stiff field is "
@@ -95,7 +102,14 @@ class Solver:
         return replace(self, method=method, rtol=rtol, atol=atol, steps=None, norm="row")
 
     def solve(
-        self, ode: ODE, state: State, start: float, end: float, first_step: float | None = None
+        self,
+        ode: ODE,
+        state: State,
+        start: float,
+        end: float,
+        first_step: float | None = None,
+        *,
+        compiled: bool = False,
     ) -> Solution:
         """Integrate from `start` to `end`, which may be the earlier.
 
@@ -105,25 +119,45 @@ class Solver:
         stats = start_stats()
         if start == end or not state[0].numel():
             return Solution(state, stats, first_step)
-        norm, checked = NORMS[self.norm], len(state) - ode.unchecked
-        control = Control(self.rtol, self.atol, lambda parts: norm(parts[:checked]))
-        stepper = Stepper(
-            self.tableau, control, self.steps, self.max_evaluations, stats, first_step
-        )
+        keep_freed_memory()
+        is_small = ode.is_small(state)
         ode = ode._replace(parameters=tuple(p for p in ode.parameters if p.requires_grad))
         needs_gradient = torch.is_grad_enabled() and any(
             tensor.requires_grad for tensor in (*state, *ode.parameters)
         )
-        # Rounding noise from half precision would be taken for the solver's own error.
+        gradient = self.gradient if needs_gradient else None
+        take: TakeStep = self.tableau.step
+        if compiled and gradient == "adjoint":
+            ode = with_compiled_field(ode)
+        elif compiled:
+            take = self._compiled_step(is_small and gradient != "checkpoint")
+        norm, checked = NORMS[self.norm], len(state) - ode.unchecked
+        control = Control(self.rtol, self.atol, lambda parts: norm(parts[:checked]))
+        stepper = Stepper(
+            self.tableau, take, control, self.steps, self.max_evaluations, stats, first_step
+        )
         state = tuple(part.to(torch.promote_types(part.dtype, torch.float32)) for part in state)
-        with torch.autocast(state[0].device.type, enabled=False):
-            if self.gradient == "backprop" or not needs_gradient:
-                state = backprop(stepper, ode, state, start, end)
-            elif self.gradient == "checkpoint":
-                state = checkpoint(stepper, ode, state, start, end)
-            else:
+        with self._precision(ode, state[0].device.type):
+            if gradient == "adjoint":
                 # Imported late: torchdiffeq loads SciPy, which most commands can do without.
                 from odeflow.ode.torchdiffeq_bridge import adjoint
 
                 state = adjoint(stepper, ode, state, start, end, self.seminorm)
+            else:
+                limit = None if is_small or not needs_gradient else self.memory_gb * 2**30
+                memory = 0 if gradient == "checkpoint" else limit
+                state = differentiate(stepper, ode, state, start, end, memory)
         return Solution(state, stats, stepper.first_step)
+
+    def _compiled_step(self, whole: bool) -> TakeStep:
+        method = self.tableau
+        if whole and isinstance(method, Tableau):
+            return compiled_step(method)
+        return lambda ode, *arguments: method.step(with_compiled_field(ode), *arguments)
+
+    def _precision(self, ode: ODE, device: str) -> torch.autocast:
+        """Mixed precision reaches a field only in a coarse solve with no log-density."""
+        is_coarse = not self.adaptive or min(self.rtol, self.atol) >= HALF_PRECISION_TOLERANCE
+        is_allowed = is_coarse and not ode.integrals and self.method != "implicit"
+        enabled = is_allowed and torch.is_autocast_enabled(device)
+        return torch.autocast(device, enabled=enabled, cache_enabled=False)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,19 +11,14 @@ from odeflow.ode.control import Control, step_factor
 from odeflow.ode.problem import ODE, SolverError, State
 from odeflow.ode.rosenbrock import Rosenbrock
 from odeflow.ode.statistics import SolveStats
-from odeflow.ode.tableaus import Tableau
+from odeflow.ode.tableaus import Tableau, TakeStep, as_times
 
 NON_FINITE = "the state is not finite"
 NON_FINITE_REMEDY = "check the input, lower optimizer.lr, or raise solver.steps if steps are fixed"
 
 
-class Taken(NamedTuple):
-    """An accepted step, with all that is needed to take it again."""
-
-    t: float
-    h: float
-    state: State
-    slope: State | None
+# An accepted step's time and size, and the state that it reached.
+Taken = tuple[float, float, State]
 
 
 @dataclass
@@ -32,33 +26,27 @@ class Stepper:
     """One pass over one interval, in either direction.
 
     Attributes:
+        take: Takes one of the method's steps, perhaps compiled or checkpointed.
         steps: A fixed number of equal steps, or None for error control.
         first_step: The size to try first. Afterwards, the size that would have suited.
-        history: If a list, it receives each accepted step.
     """
 
     method: Tableau | Rosenbrock
+    take: TakeStep
     control: Control
     steps: int | None
     max_evaluations: int
     stats: SolveStats
     first_step: float | None = None
-    history: list[Taken] | None = None
 
     def run(self, ode: ODE, state: State, start: float, end: float) -> State:
-        def counted(t: Tensor, moving: State) -> State:
-            self.stats.nfe += 1
-            return ode.derivative(t, moving)
-
         march = self._adaptive if self.steps is None else self._fixed
         places = []
         checks: list[Tensor] = []
-        for taken, reached in march(ode._replace(derivative=counted), state, start, end):
+        for t, h, reached in march(ode, state, start, end):
             self.stats.accepted += 1
-            if self.history is not None:
-                self.history.append(taken if self.method.lagged else taken._replace(slope=None))
             state = reached
-            places.append((taken.t, taken.h))
+            places.append((t, h))
             checks.extend(part.detach().sum() for part in state)
         # One look at the end spares a synchronisation on every step.
         finite = torch.stack(checks).isfinite().view(len(places), -1).all(1).tolist()
@@ -66,23 +54,20 @@ class Stepper:
             raise SolverError(NON_FINITE, *places[finite.index(False)], NON_FINITE_REMEDY)
         return state
 
-    def _fixed(
-        self, ode: ODE, state: State, start: float, end: float
-    ) -> Iterator[tuple[Taken, State]]:
+    def _fixed(self, ode: ODE, state: State, start: float, end: float) -> Iterator[Taken]:
         assert self.steps is not None
         h, slope = (end - start) / self.steps, None
         for index in range(self.steps):
-            taken = Taken(start + index * h, h, state, slope)
-            self._check_budget(taken.t, h)
-            state, slope, _ = self.method.step(ode, *taken, estimate=False)
-            yield taken, state
+            self._check_budget(t := start + index * h, h)
+            state, slope, _, evaluations = self.take(ode, t, h, state, slope, False)
+            self.stats.nfe += evaluations
+            yield t, h, state
 
-    def _adaptive(
-        self, ode: ODE, state: State, start: float, end: float
-    ) -> Iterator[tuple[Taken, State]]:
+    def _adaptive(self, ode: ODE, state: State, start: float, end: float) -> Iterator[Taken]:
         order = self.method.control_order
         slope: State | None
-        slope = ode.derivative(state[0].new_tensor(start), state[: len(state) - ode.integrals])
+        slope = ode.derivative(as_times([start], state[0])[0], state[: len(state) - ode.integrals])
+        self.stats.nfe += 1 if self.first_step else 2
         size = self.first_step or self.control.first_step(
             ode, start, end - start, state, slope, order
         )
@@ -94,7 +79,8 @@ class Stepper:
             self._check_budget(t, h)
             if abs(h) < 1e-12 * abs(end - start) or t + h == t:
                 raise self._underflow(t, h, ratio)
-            step = self.method.step(ode, t, h, state, slope, estimate=True)
+            step = self.take(ode, t, h, state, slope, True)
+            self.stats.nfe += step.evaluations
             ratio = self.control.ratio(step.error, state, step.state)
             size = abs(h) * step_factor(ratio, order)
             if not ratio <= 1:
@@ -103,7 +89,7 @@ class Stepper:
             size = max(size, abs(h))
             if t == start:
                 self.first_step = size
-            yield Taken(t, h, state, slope), step.state
+            yield t, h, step.state
             t, state, slope = end if remaining == 1 else t + h, step.state, step.slope
 
     def _check_budget(self, t: float, h: float) -> None:

@@ -1,9 +1,8 @@
 """Explicit Runge-Kutta methods as data, and the one step that runs them all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +10,8 @@ from torch import Tensor
 from odeflow.ode.problem import ODE, State
 
 Weights = tuple[float, ...]
+# A compiled step gets its time and size as tensors.
+Time = float | Tensor
 
 
 class Step(NamedTuple):
@@ -19,6 +20,11 @@ class Step(NamedTuple):
     state: State
     slope: State | None
     error: State
+    evaluations: int
+
+
+# Takes the ODE, t, h, the state, its slope if known, and whether to estimate the error.
+TakeStep = Callable[[ODE, float, float, State, State | None, bool], Step]
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Tableau:
     def adaptive(self) -> bool:
         return bool(self.error_weights)
 
-    @cached_property
+    @property
     def lagged(self) -> bool:
         """Whether the reused slope was taken elsewhere than at the new state, as in ah2."""
         return self.reuses_last and self.weights[-1] != 0
@@ -56,33 +62,52 @@ class Tableau:
         return steps * used + self.lagged
 
     def step(
-        self, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
+        self, ode: ODE, t: Time, h: Time, state: State, slope: State | None, estimate: bool
     ) -> Step:
         """Advance by h. Without `estimate`, the stage that only the error needs is skipped."""
         moving = state[: len(state) - ode.integrals]
         nodes = [*([] if slope else [0.0]), *map(sum, self.stages)]
-        times = list(ode.moments(state[0].new_tensor([t + h * node for node in nodes])))
+        times = list(ode.moments(as_times([t + h * node for node in nodes], state[0])))
         slopes = [slope or ode.derivative(times.pop(0), moving)]
-        ends_on_state = self.reuses_last and not self.lagged
+        ends_on_state, motion = self.reuses_last and not self.lagged, ode.motion or ode.derivative
         for time, row in zip(times, self.stages[: -1 if ends_on_state else None], strict=False):
-            slopes.append(ode.derivative(time, advance(moving, h, row, slopes)))
+            derivative = ode.derivative if self._weighs(len(slopes)) else motion
+            slopes.append(derivative(time, advance(moving, h, row, slopes)))
         new_state = advance(state, h, self.weights, slopes)
         if not estimate:
-            return Step(new_state, slopes[-1] if self.lagged else None, ())
+            return Step(
+                new_state, slopes[-1] if self.lagged else None, (), len(slopes) - bool(slope)
+            )
         if ends_on_state:
             slopes.append(ode.derivative(times[-1], new_state[: len(moving)]))
         with torch.no_grad():
             zeros = tuple(torch.zeros_like(part) for part in state)
             error = advance(zeros, h, self.error_weights, slopes)
-        return Step(new_state, slopes[-1] if self.reuses_last else None, error)
+        last = slopes[-1] if self.reuses_last else None
+        return Step(new_state, last, error, len(slopes) - bool(slope))
+
+    def _weighs(self, stage: int) -> bool:
+        """Whether the result uses this slope. If only later stages do, it needs no integrands."""
+        return bool(self.weights[stage] or (self.adaptive and self.error_weights[stage]))
 
 
-def advance(state: State, h: float, weights: Weights, slopes: Sequence[State]) -> State:
+def as_times(times: Sequence[Any], like: Tensor) -> Tensor:
+    """Numbers on the state's device. `new_tensor` would wait for a GPU to finish its queue."""
+    is_compiled = isinstance(times[0], Tensor)
+    gathered = torch.stack(list(times)) if is_compiled else torch.tensor(times, dtype=like.dtype)
+    return gathered.to(like, non_blocking=True)
+
+
+def advance(state: State, h: Time, weights: Weights, slopes: Sequence[State]) -> State:
     """state + h * the weighted sum of the slopes."""
     advanced: list[Tensor] = []
     for index, part in enumerate(state):
         for weight, slope in zip(weights, slopes, strict=False):
-            if weight:
+            if not weight:
+                continue
+            if isinstance(h, Tensor):
+                part = part + (h * weight).to(part.dtype) * slope[index].to(part.dtype)
+            else:
                 part = part.add(slope[index], alpha=h * weight)
         advanced.append(part)
     return tuple(advanced)

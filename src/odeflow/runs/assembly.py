@@ -58,10 +58,8 @@ def build_model(config: Config, schema: dict[str, Any]) -> Model:
 
 def build_solvers(config: Config) -> dict[str, Any]:
     """The `solver` and `eval_solver` arguments of an Integrator."""
-    gradient = config["gradient"]
-    solver = Solver(
-        **config["solver"], gradient=gradient["name"], seminorm=gradient.get("seminorm", False)
-    )
+    gradient = dict(config["gradient"])
+    solver = Solver(**config["solver"], gradient=gradient.pop("name"), **gradient)
     return {"solver": solver, "eval_solver": Solver(**config["eval_solver"])}
 
 
@@ -124,7 +122,9 @@ def _classifier(config: Config, stored: dict[str, Any]) -> Classifier:
             field = _field(dynamics, dim)
         if model["name"] == "resnet":
             return ResidualBlock(field)
-        return ODEBlock(field, end_time=model["end_time"], **build_solvers(config))
+        return ODEBlock(
+            field, end_time=model["end_time"], compile=model["compile"], **build_solvers(config)
+        )
 
     if "image" in stored:
         shape, classes = stored["image"]["shape"], len(stored["image"]["classes"])
@@ -144,7 +144,7 @@ def _vae(config: Config, stored: dict[str, Any]) -> VAE:
     if check_choice("model.networks", model["networks"], ["light", "gated"]) == "gated":
         networks = gated_networks(*sizes)
     else:
-        networks = light_networks(*sizes, model["width"], model["dropout"])
+        networks = light_networks(*sizes, model["width"], model["dropout"], model["detail"])
     options = {key: model[key] for key in ("samples", "variance_range", "standardise")}
     return VAE(shape, latent, networks, _posterior(config, latent), likelihood, **options)
 
@@ -166,4 +166,6 @@ def _posterior(config: Config, latent: int) -> nn.Module:
         offered = {"dim": latent, "block": dynamics["name"], "rank": model["rank"]}
         return construct(AmortisedField, dynamics, **offered)
 
-    return posteriors.Continuous([_cnf(config, [field()], latent) for _ in range(flows)], FEATURES)
+    gain = 1.0 if model["networks"] == "gated" else FEATURES**-0.5
+    stack = [_cnf(config, [field()], latent) for _ in range(flows)]
+    return posteriors.Continuous(stack, FEATURES, gain)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from odeflow.models.model import Model
-from odeflow.ode import Integrator, Solver
+from odeflow.ode import Integrator, Solver, find_integrators
 from odeflow.randomness import seeded
 from odeflow.runs.assembly import build_model, family_of
 from odeflow.runs.checkpoints import Record, read_checkpoint
@@ -38,6 +38,9 @@ class StoredRun:
         with seeded(0):
             model = build_model(self.record.config, self.record.schema)
         model.load_state_dict(self.weights)
+        for integrator in find_integrators(model):
+            # `model.compile=true` was meant for training, and not for scoring ten rows.
+            integrator.compilation.mode = integrator.compilation.mode and "auto"
         return model.to(device).eval()
 
     def training_solver(self, integrator: Integrator) -> Solver:

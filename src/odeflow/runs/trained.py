@@ -122,7 +122,7 @@ class TrainedVAE:
         return self.model.sample(n)
 
     def reconstruct(self, images: Any) -> Tensor:
-        return self.model.decode(self.model.encode(_images(images, self.shape)))
+        return self.model.reconstruct(_images(images, self.shape))
 
 
 def _images(images: Any, shape: Sequence[int] | None) -> Tensor:

@@ -65,6 +65,10 @@ class DensityTask(Task[DensityModel]):
         return float("inf") if self.objective.name == "flow_matching" else 0
 
     @property
+    def solving_steps(self) -> float:
+        return max(0, self.planned_steps - self.matching_steps)
+
+    @property
     def trains_through_solver(self) -> bool:
         return super().trains_through_solver and self.global_step > self.matching_steps
 

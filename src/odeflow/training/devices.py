@@ -35,6 +35,15 @@ def accelerator(strategy: Config) -> str:
     return "cuda" if name not in ("cpu", "ddp_cpu") and torch.cuda.is_available() else "cpu"
 
 
+def fastest_precision(strategy: Config) -> str:
+    """Mixed where the hardware multiplies in bfloat16. Emulated, that is slower than float32."""
+    if accelerator(strategy) == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return "bf16-mixed" if is_native else "32-true"
+
+
 def local_processes(strategy: Config) -> int:
     """How many ranks run on this machine."""
     if not is_distributed(strategy):

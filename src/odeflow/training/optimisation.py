@@ -9,9 +9,11 @@ from torch import nn
 
 from odeflow.errors import check_choice, check_positive
 
-OPTIMISERS = ("adam", "adamw", "adamax", "soap")
+OPTIMISERS = ("adam", "adamw", "adamax", "soap", "muon")
 SCHEDULES = ("constant", "linear", "plateau")
 WARMUP_SHARE = 0.05
+# Muon is for hidden layers. Thinner weights, such as a head's, are left to AdamW.
+MUON_MIN_SIDE = 16
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,8 @@ class Optimisation:
     """How weights are updated.
 
     Attributes:
-        name: `adam` and `adamax` add the decay to the gradient, as the thesis did; `adamw` and
-            `soap` (Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam") decouple it.
+        name: `adam` and `adamax` add the decay to the gradient, as the thesis did; `adamw`,
+            `soap` and `muon` decouple it.
         schedule: `linear` warms up and then falls to zero at the last step. `plateau` divides the
             rate by ten after each `plateau_patience` validations without gain, twice at most.
         clip: The largest gradient norm, or None.
@@ -51,6 +53,15 @@ class Optimisation:
             from pytorch_optimizer import SOAP
 
             return SOAP(parameters, lr, (0.9, 0.99), weight_decay=decay, precondition_frequency=40)
+        if self.name == "muon":
+            from pytorch_optimizer import Muon
+
+            weights = list(parameters)
+            groups = [
+                {"params": [w for w in weights if _is_hidden(w) == hidden], "use_muon": hidden}
+                for hidden in (True, False)
+            ]
+            return Muon(groups, lr, 0.9, decay, use_adjusted_lr=True, adamw_betas=(0.9, 0.99))
         if self.name == "adamax":
             return torch.optim.Adamax(parameters, lr, eps=1e-7, weight_decay=decay, foreach=True)
         if self.name == "adam":
@@ -68,3 +79,7 @@ class Optimisation:
             (1 - step / steps) / (1 - WARMUP_SHARE),
         )
         return self.lr * min(1.0, rising, falling)
+
+
+def _is_hidden(weight: nn.Parameter) -> bool:
+    return weight.ndim in (2, 4) and min(len(weight), weight[0].numel()) >= MUON_MIN_SIDE

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from odeflow.data.splits import Rows
 from odeflow.errors import OdeflowError
+from odeflow.memory import keep_freed_memory
 from odeflow.models.model import Model
 from odeflow.ode import SolverError, SolveStats, find_integrators, record_solves, solving_with
 from odeflow.randomness import seeded
@@ -85,6 +86,11 @@ class Task(LightningModule, Generic[ModelType]):
         return self.trainer.estimated_stepping_batches
 
     @property
+    def solving_steps(self) -> float:
+        """How many of the planned steps go through the solver."""
+        return self.planned_steps
+
+    @property
     def trains_through_solver(self) -> bool:
         return bool(find_integrators(self.model))
 
@@ -95,6 +101,13 @@ class Task(LightningModule, Generic[ModelType]):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimisation.build(self._weights)
+
+    def on_train_start(self) -> None:
+        keep_freed_memory()
+        for integrator in find_integrators(self.model):
+            # An endless run leaves the decision to the solves that it has made.
+            if 0 <= self.solving_steps < math.inf:
+                integrator.plan(self.solving_steps)
 
     def training_step(self, batch: Rows, batch_idx: int) -> Tensor:
         self._failure = None
@@ -143,11 +156,8 @@ class Task(LightningModule, Generic[ModelType]):
 
     def validation_step(self, batch: Rows, batch_idx: int) -> None:
         try:
-            with record_solves() as solves, seeded(0), self._controlling_the_mean():
-                figures = self.model.measure(batch[0], batch[1], final=False)
-            figures["nfe"] = SolveStats.total(solves).nfe / max(len(solves), 1)
-            if self.trains_through_solver:
-                figures["solver_gap"] = self._solver_gap(Rows(*batch).take(slice(GAP_ROWS)))
+            with self._full_precision():
+                figures = self._validate(Rows(*batch))
         except SolverError as error:
             log.warning("validation failed at step %d: %s", self.global_step, error)
             figures = {self.model.figure: math.inf}
@@ -178,7 +188,7 @@ class Task(LightningModule, Generic[ModelType]):
         return self.patience is not None and self.progress.plateau > self.patience
 
     def test_step(self, batch: Rows, batch_idx: int) -> None:
-        with seeded(0):
+        with seeded(0), self._full_precision():
             self._log_figures("test", self.model.measure(batch[0], batch[1], final=True), batch)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -193,6 +203,18 @@ class Task(LightningModule, Generic[ModelType]):
     @cached_property
     def _weights(self) -> list[torch.nn.Parameter]:
         return [weight for weight in self.parameters() if weight.requires_grad]
+
+    def _validate(self, rows: Rows) -> dict[str, float]:
+        with record_solves() as solves, seeded(0), self._controlling_the_mean():
+            figures = self.model.measure(*rows, final=False)
+        figures["nfe"] = SolveStats.total(solves).nfe / max(len(solves), 1)
+        if self.trains_through_solver:
+            figures["solver_gap"] = self._solver_gap(rows.take(slice(GAP_ROWS)))
+        return figures
+
+    def _full_precision(self) -> torch.autocast:
+        """Mixed precision is for training: no figure is reported from it."""
+        return torch.autocast(self.device.type, enabled=False)
 
     def _controlling_the_mean(self) -> AbstractContextManager[None]:
         """Validation reports means only, so the hardest row need not set the step size."""

@@ -18,7 +18,9 @@ def vae_figures(model: VAE, images: Tensor) -> dict[str, Figure]:
     across = min(ACROSS, len(images))
     images = images[: len(images) // across * across]
     z = model.encode(images)
-    both = torch.stack([part.unflatten(0, (-1, across)) for part in (images, model.decode(z))], 1)
+    both = torch.stack(
+        [part.unflatten(0, (-1, across)) for part in (images, model.reconstruct(images))], 1
+    )
     starts, ends = z[: 2 * BANDS, None], z.flip(0)[: 2 * BANDS, None]
     between = torch.lerp(starts, ends, torch.linspace(0, 1, ACROSS).to(z)[:, None]).flatten(0, 1)
     return {

@@ -20,10 +20,10 @@ CLASSIFIER_DYNAMICS = ("conv", "evolving")
 BASELINE_KEYS = "transform dequantise offsets transforms hidden"
 MODEL_KEYS = {
     "cnf": "transform dequantise offsets flows end_time compile",
-    "node": "augment stem tail standardise label_smoothing end_time",
+    "node": "augment stem tail standardise label_smoothing end_time compile",
     "resnet": "augment stem tail standardise label_smoothing",
-    "vae": "posterior flows rank end_time compile latent networks width dropout likelihood "
-    "components samples warmup_steps variance_range standardise",
+    "vae": "posterior flows rank end_time compile latent networks width dropout detail "
+    "likelihood components samples warmup_steps variance_range standardise",
 }
 DEFAULT_MODEL = {"density": "cnf", "classifier": "node", "vae": "vae"}
 
@@ -90,7 +90,7 @@ def _settle_model(choices: _Choices, family: str) -> str:
     if family != "vae":
         return named
     if model["networks"] == "gated":
-        choices.drop(["model.width", "model.dropout"], "model.networks=gated")
+        choices.drop(["model.width", "model.dropout", "model.detail"], "model.networks=gated")
     if model["likelihood"] != "logistic":
         choices.drop(["model.components"], f"model.likelihood={model['likelihood']}")
     posterior = check_choice("model.posterior", model["posterior"], POSTERIORS)
@@ -173,7 +173,7 @@ def _settle_solvers(choices: _Choices) -> None:
             choices.drop(["tolerance"], reason)
         choices.drop(["gradient.seminorm"], reason)
     options = {
-        "gradient": {"adjoint": ["seminorm"]},
+        "gradient": {"adjoint": ["seminorm"], "backprop": ["memory_gb"]},
         "trace": {"auto": ["noise"], "hutchinson": ["noise"]},
         "tolerance": {
             "exponential": ["warmup_steps", "start_rtol", "start_atol"],

@@ -6,10 +6,10 @@ from typing import Any
 from odeflow.data.splits import Splits
 from odeflow.errors import check_positive
 from odeflow.flows.flow_matching import TIME_POWER
-from odeflow.ode.compilation import SOLVES_TO_PAY_BACK
 from odeflow.ode.solver import TIGHT_TOLERANCE
 from odeflow.runs.assembly import family_of
 from odeflow.runs.checkpoints import Config
+from odeflow.training.devices import fastest_precision
 
 Defaults = dict[str, Any]
 
@@ -34,7 +34,7 @@ def settle_sizes(config: Config, splits: Splits) -> Config:
             "optimizer.name": "adamw",
             "optimizer.weight_decay": 0.01,
             "optimizer.clip": None,
-            "model.compile": _is_worth_compiling(config),
+            "trainer.precision": "32-true",
             "solver.rtol": TOLERANCES.get(config.get("solver", {}).get("method"), 1e-4),
             "eval_solver.rtol": TIGHT_TOLERANCE,
         },
@@ -49,12 +49,6 @@ def _fill(config: Config, defaults: Defaults) -> None:
         group, name = key.split(".")
         if config.get(group, {}).get(name) == "auto":
             config[group][name] = value
-
-
-def _is_worth_compiling(config: Config) -> bool:
-    """Settled before the run, so that resuming it cannot change the arithmetic."""
-    is_solved = config["objective"]["name"] == "likelihood"
-    return is_solved and config["trainer"]["max_steps"] >= 3 * SOLVES_TO_PAY_BACK
 
 
 def _between(low: float, value: float, high: float, unit: int = 1) -> int:
@@ -131,6 +125,10 @@ def _classifier(config: Config, splits: Splits) -> Defaults:
         batch = _between(16, rows / 8, 128, 16)
         # Stages halve the image until the ODE block works on about 8 x 8 pixels.
         stages = _between(1, math.log2(max(splits.train.x.shape[2:]) / 8), 6)
+        precision = fastest_precision(config["strategy"])
+        # Muon works in bfloat16 whatever the precision, so it is slow where that is emulated.
+        is_native = precision == "bf16-mixed"
+        is_muon = config["optimizer"]["name"] in (["muon", "auto"] if is_native else ["muon"])
         return shared | {
             "model.stem": [min(32 * 2**stage, 64) for stage in range(stages)],
             "model.tail": [128],
@@ -138,7 +136,9 @@ def _classifier(config: Config, splits: Splits) -> Defaults:
             "dynamics.activation": "silu",
             "data.batch_size": batch,
             "trainer.max_steps": _between(200, 3 * rows / batch, 5_000, 100),
-            "optimizer.lr": 3e-3,
+            "trainer.precision": precision,
+            "optimizer.name": "muon" if is_muon else "adamw",
+            "optimizer.lr": 6e-3 if is_muon else 3e-3,
         }
     shapes = {"residual": [64] * 2, "universal": [16], "divergence_free": [128]}
     steps = _steps(config, _between(200, 8 * math.sqrt(rows), 4_000, 100))
@@ -159,14 +159,16 @@ def _vae(config: Config, splits: Splits) -> Defaults:
     steps = _steps(config, _between(300, 50 * math.sqrt(rows), 5_000, 100))
     return {
         "model.flows": {"planar": 8, "iaf": 2}.get(config["model"]["posterior"], 1),
+        "model.detail": 2 if config["model"]["likelihood"] == "logistic" else 0,
         "model.warmup_steps": steps // 20,
         "dynamics.hidden": [64, 64],
         "dynamics.activation": "softplus",
         "solver.rtol": 1e-2 if config.get("solver", {}).get("method") == "ah2" else 1e-3,
         "eval_solver.rtol": 1e-4,
-        "data.batch_size": _between(16, rows / 8, 64, 16),
+        "data.batch_size": _between(16, rows / 48, 64, 16),
         "trainer.max_steps": steps,
-        "optimizer.lr": 3e-3,
+        "trainer.precision": fastest_precision(config["strategy"]),
+        "optimizer.lr": 1e-2,
         "optimizer.weight_decay": 0.1,
         "optimizer.clip": 1_000.0,
     }

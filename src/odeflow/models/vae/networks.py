@@ -9,16 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from odeflow.errors import InputError, check_positive
+from odeflow.models.vae.detail import Detail
 
 FEATURES = 256
 SMALLEST_SIDE = 8
 
 
 class Networks(NamedTuple):
-    """The encoder gives `FEATURES` numbers; the decoder gives `outputs` for each pixel."""
+    """The encoder gives `FEATURES` numbers; the decoder gives `outputs` for each pixel.
+
+    `detail` reads the features that enter the decoder's last module.
+    """
 
     encoder: nn.Module
-    decoder: nn.Module
+    decoder: nn.Sequential
+    detail: Detail | None = None
 
 
 class _Gated(nn.Module):
@@ -69,7 +74,12 @@ def gated_networks(shape: Sequence[int], latent: int, outputs: int) -> Networks:
 
 
 def light_networks(
-    shape: Sequence[int], latent: int, outputs: int, width: int = 32, dropout: float = 0.0
+    shape: Sequence[int],
+    latent: int,
+    outputs: int,
+    width: int = 32,
+    dropout: float = 0.0,
+    detail: int = 0,
 ) -> Networks:
     """Strided convolutions that halve any image until it is at most 8 pixels a side."""
     check_positive("model.width", width, whole=True)
@@ -84,12 +94,21 @@ def light_networks(
     encoder.extend(
         [nn.Flatten(), nn.Dropout(dropout), nn.Linear(math.prod(core), FEATURES), nn.SiLU()]
     )
+    # Features set the weights of a posterior's flow, which blows up if they grow.
+    encoder.append(nn.RMSNorm(FEATURES, 1e-2, elementwise_affine=False))
     decoder.extend([nn.Linear(latent, math.prod(core)), nn.SiLU(), nn.Dropout(dropout)])
     decoder.append(nn.Unflatten(1, core))
-    for inputs, channels in pairwise([*reversed(widths), width]):
+    for inputs, channels in pairwise(reversed(widths)):
         decoder.extend([nn.ConvTranspose2d(inputs, channels, 4, 2, 1), nn.SiLU()])
-    decoder.extend([nn.Conv2d(width, outputs, 3, padding=1), _PixelBias(outputs, *shape[1:])])
+    head = nn.Sequential(
+        nn.ConvTranspose2d(width, outputs, 4, 2, 1), _PixelBias(outputs, *shape[1:])
+    )
+    decoder.extend([nn.Conv2d(width, width, 3, padding=1), nn.SiLU(), head])
+    grid = (detail, core[1] * 2 ** (levels - 1), core[2] * 2 ** (levels - 1))
+    networks = Networks(
+        encoder, decoder, Detail(grid, width, shape[0], outputs) if detail else None
+    )
     # The layout in which `Pixels` hands over the images.
-    for network in (encoder, decoder):
+    for network in filter(None, networks):
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return Networks(encoder, decoder)
+    return networks

@@ -60,10 +60,15 @@ class Continuous(nn.Module):
     """Stacked CNFs, each given its own context by a linear map of the encoder's features.
 
     A field with no `context_dim` of its own gets the features as they are.
+
+    Args:
+        gain: Scales the contexts. Adam moves all of a map's weights at once, so at a high rate
+            a context would otherwise jump by `features` times that rate.
     """
 
-    def __init__(self, flows: Sequence[CNF], features: int) -> None:
+    def __init__(self, flows: Sequence[CNF], features: int, gain: float = 1.0) -> None:
         super().__init__()
+        self.gain = gain
         self.flows = nn.ModuleList(flows)
         sizes = [getattr(flow.fields[0], "context_dim", None) for flow in flows]
         self.amortisers = nn.ModuleList(
@@ -74,6 +79,7 @@ class Continuous(nn.Module):
         log_det = z.new_zeros(len(z))
         for flow, amortiser in zip(self.flows, self.amortisers, strict=True):
             assert isinstance(flow, CNF)
-            z, change, *_ = flow.transform(z, amortiser(features).to(z.dtype), trace=trace)
+            context = self.gain * amortiser(features).to(z.dtype)
+            z, change, *_ = flow.transform(z, context, trace=trace)
             log_det = log_det + change
         return z, log_det

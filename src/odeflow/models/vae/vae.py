@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,11 +24,15 @@ ACTIVE_VARIANCE = 0.01
 
 
 class Terms(NamedTuple):
-    """For one draw z of each image: log p(x | z), and log q(z | x) - log p(z)."""
+    """For one draw z of each image: log p(x | z), and log q(z | x) - log p(z).
+
+    The first two cover the detail latents as well, if there are any.
+    """
 
     reconstruction: Tensor
     kl: Tensor
     z: Tensor
+    outputs: Tensor
 
 
 class VAE(Model):
@@ -56,7 +60,8 @@ class VAE(Model):
         check_positive("model.samples", samples, whole=True, zero=True)
         self.shape, self.latent, self.samples = tuple(shape), latent, samples
         self.inputs = Pixels(shape[0], standardise)
-        self.encoder, self.decoder = networks
+        self.encoder, self.decoder, self.detail = networks
+        self.noise_size = latent + (self.detail.grid.numel() if self.detail else 0)
         self.gaussian = nn.Linear(FEATURES, 2 * latent)
         self.posterior, self.likelihood, self.variance_range = posterior, likelihood, variance_range
         fitting = OUTPUTS_PER_CHUNK // (math.prod(shape) * likelihood.size)
@@ -66,19 +71,26 @@ class VAE(Model):
         self.inputs.fit(x)
 
     def terms(self, x: Tensor, noise: Tensor | None = None, trace: str | None = None) -> Terms:
-        """`noise` is (images, draws, latent); the results are flat, an image's draws together."""
+        """`noise` is (images, draws, noise_size); the results are flat, each image's together."""
         features = self.encoder(self.inputs(x))
         mean, raw = self.gaussian(features).to(self.gaussian.weight.dtype).unsqueeze(1).chunk(2, 2)
         variance = F.softplus(raw).clamp(*self.variance_range)
-        noise = torch.randn_like(mean) if noise is None else noise.to(mean)
+        if noise is None:
+            noise = torch.randn(len(x), 1, self.noise_size, dtype=mean.dtype, device=mean.device)
+        noise, detail_noise = noise.to(mean).tensor_split([self.latent], 2)
         log_q = (normal_log_prob(noise) - variance.log().sum(2) / 2).flatten()
         start, draws = (mean + variance.sqrt() * noise).flatten(0, 1), noise.shape[1]
         z, log_det = self.posterior(start, features.repeat_interleave(draws, 0), trace)
-        pixels = self.likelihood.log_prob(self._decode(z), x.repeat_interleave(draws, 0))
-        return Terms(pixels.flatten(1).sum(1), log_q - log_det - normal_log_prob(z), z)
+        x, kl = x.repeat_interleave(draws, 0), log_q - log_det - normal_log_prob(z)
+        outputs, features = self._decode(z)
+        if self.detail:
+            error = x - self.likelihood.mean(outputs)
+            shift, detail_kl = self.detail(features, error, detail_noise.flatten(0, 1))
+            outputs, kl = outputs + shift.unflatten(1, outputs.shape[1:3]), kl + detail_kl
+        return Terms(self.likelihood.log_prob(outputs, x).flatten(1).sum(1), kl, z, outputs)
 
     def losses(self, x: Tensor, y: Tensor | None = None, beta: float = 1.0) -> Tensor:
-        reconstruction, kl, _ = self.terms(x)
+        reconstruction, kl, *_ = self.terms(x)
         return beta * kl - reconstruction
 
     @torch.no_grad()
@@ -102,25 +114,37 @@ class VAE(Model):
     @torch.no_grad()
     def encode(self, x: Tensor) -> Tensor:
         """Where the posterior carries each Gaussian's mean."""
+        return self.in_chunks(lambda x: self._central_terms(x).z, self.chunk_rows, x)
 
-        def centres(x: Tensor) -> Tensor:
-            return self.terms(x, torch.zeros(len(x), 1, self.latent), "auto").z
-
-        return self.in_chunks(centres, self.chunk_rows, x)
+    @torch.no_grad()
+    def reconstruct(self, x: Tensor) -> Tensor:
+        """The expected image, as uint8, at the centre of each image's posterior."""
+        return self._images(lambda x: self._central_terms(x).outputs, x)
 
     @torch.no_grad()
     def decode(self, z: Tensor) -> Tensor:
-        """The expected image of each latent point, as uint8."""
-        means = self.in_chunks(lambda z: self.likelihood.mean(self._decode(z)), self.chunk_rows, z)
-        return means.round().to(torch.uint8)
+        """The expected image of each latent point, as uint8, with no detail added."""
+        return self._images(lambda z: self._decode(z)[0], z)
 
     def sample(self, n: int) -> Tensor:
         """Draws from the prior go straight to the decoder: the posterior flow has no part."""
         return self.decode(torch.randn(n, self.latent, dtype=self.gaussian.weight.dtype))
 
-    def _decode(self, z: Tensor) -> Tensor:
-        outputs = self.decoder(z).to(self.gaussian.weight.dtype)
-        return outputs.unflatten(1, (self.likelihood.size, self.shape[0]))
+    def _central_terms(self, x: Tensor) -> Terms:
+        return self.terms(x, torch.zeros(len(x), 1, self.noise_size), "auto")
+
+    def _images(self, outputs: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        means = self.in_chunks(lambda x: self.likelihood.mean(outputs(x)), self.chunk_rows, rows)
+        return means.round().to(torch.uint8)
+
+    def _decode(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The likelihood's settings, and the features that they were read from."""
+        *body, head = self.decoder
+        for layer in body:
+            z = layer(z)
+        # The likelihoods reduce over channels, which is slow while those come last in memory.
+        outputs = head(z).to(self.gaussian.weight.dtype).contiguous()
+        return outputs.unflatten(1, (self.likelihood.size, self.shape[0])), z
 
     def _estimates(self, x: Tensor, draws: int, exact: bool) -> Tensor:
         """For each image: the likelihood estimate, the ELBO, the KL term, then the mean of z."""
@@ -128,7 +152,7 @@ class VAE(Model):
         def estimate(x: Tensor) -> Tensor:
             noise = torch.stack([self._noise_for(image, draws) for image in x])
             parts = [
-                self.terms(x, part, "exact" if exact else "auto")
+                self.terms(x, part, "exact" if exact else "auto")[:3]
                 for part in noise.split(self.chunk_rows, 1)
             ]
             reconstruction, kl, z = (
@@ -143,4 +167,4 @@ class VAE(Model):
 
     def _noise_for(self, image: Tensor, draws: int) -> Tensor:
         seed = zlib.crc32(image.cpu().numpy().tobytes())
-        return torch.randn(draws, self.latent, generator=torch.Generator().manual_seed(seed))
+        return torch.randn(draws, self.noise_size, generator=torch.Generator().manual_seed(seed))
