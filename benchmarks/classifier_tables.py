@@ -11,7 +11,8 @@ import tempfile
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedGroupKFold
-from training_runs import print_header, print_row, train
+from tables import print_header, print_row
+from training_runs import train
 
 from odeflow.data.repeats import row_keys
 from odeflow.data.table import TableSource

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from training_runs import print_header, print_row, spread, train
+from tables import print_header, print_row, spread
+from training_runs import train
 
 from odeflow.data.table import TableSource
 from odeflow.data.toys import DENSITIES, eight_gaussians_log_prob

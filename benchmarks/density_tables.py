@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
-from training_runs import print_header, print_row, train
+from tables import print_header, print_row
+from training_runs import train
 
 from odeflow.data.repeats import row_keys
 from odeflow.data.table import TableSource

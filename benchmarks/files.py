@@ -13,7 +13,7 @@ import time
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from training_runs import print_header, print_row
+from tables import print_header, print_row
 
 SIZES = (200_000, 2_000_000)
 LOAD = "import sys; from odeflow.data.table import TableSource as T; T(path=sys.argv[1]).load()"

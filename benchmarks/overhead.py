@@ -10,7 +10,8 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from training_runs import print_header, print_row, run_quietly
+from tables import print_header, print_row
+from training_runs import run_quietly
 
 from odeflow.data.module import DataModule
 from odeflow.flows.flow_matching import flow_matching_losses

@@ -1,81 +1,41 @@
-"""odeflow against the usual recipe: same weights, batches and trace estimator, in one run.
+"""odeflow against its peers: same weights, batches and trace estimator, on one core (Linux).
 
-    python benchmarks/speed.py [--shapes toy power miniboone] [--compile] [--threads 1]
+    python benchmarks/speed.py [CASE ...] [--only TEXT ...] [--keep FOLDER]
 
-odeflow gets the loosest tolerance at which, on a calibration batch, neither its value nor its
-gradient is further from a float64 solve than the recipe's. Every timed call sees a fresh batch.
+First each contender is given the loosest tolerance at which neither its value nor its gradient is
+further from a float64 solve than the recipe's. Then all are timed, each in a process of its own
+and on fresh batches. `--keep` stores the first part, and skips whatever it finds stored.
 """
 
 import argparse
-import copy
+import math
+import multiprocessing
+import os
+import re
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
 
 import torch
-from recipe import RecipeFlow
+from speed_cases import CASES, OURS, RECIPE, Call
+from tables import print_header, print_row
 from torch import Tensor
-from training_runs import print_header, print_row
 
-import odeflow
-
-RECIPE_TOLERANCE = 1e-5
-LADDER = (3e-5, 1e-5, 7e-6, 5e-6, 3e-6, 2e-6, 1.5e-6, 1e-6, 3e-7)
-
-
-class Shape(NamedTuple):
-    dim: int
-    hidden: tuple[int, ...]
-    activation: str
-    batch: int
-    trace: str
-    repeats: int
+RUNG = 1.5
+MAX_TRIALS = 6
+SECONDS_OF_TIMING = 10
+CHECKED_BATCH, OTHER_BATCH = 10_000, 10_001
 
 
-SHAPES = {
-    "toy": Shape(2, (64, 64, 64), "tanh", 100, "exact", 30),
-    "power": Shape(6, (60, 60, 60), "tanh", 10_000, "hutchinson", 3),
-    "miniboone": Shape(43, (860, 860), "softplus", 1_000, "hutchinson", 3),
-    "wide": Shape(16, (256, 256), "softplus", 256, "hutchinson", 5),
-}
-
-Call = Callable[[Tensor, float], Tensor]
-
-
-def draw(shape: Shape, seed: int, rows: int | None = None) -> Tensor:
-    """A batch from a fixed mixture of eight Gaussians."""
-    centres = torch.randn(8, shape.dim, generator=torch.Generator().manual_seed(0))
-    torch.manual_seed(seed)
-    rows = rows or shape.batch
-    return centres[torch.randint(8, (rows,))] + 0.3 * torch.randn(rows, shape.dim)
-
-
-def trained_field(shape: Shape) -> odeflow.MLPField:
-    """Random weights give an unrealistically easy ODE, so fit them briefly."""
-    torch.manual_seed(0)
-    field = odeflow.MLPField(shape.dim, shape.hidden, "concatsquash", shape.activation)
-    is_wide = shape.hidden[0] > 100
-    optimiser = torch.optim.Adam(field.parameters(), 3e-3 if is_wide else 1e-2)
-    for step in range(400 if is_wide else 2_000):
-        optimiser.zero_grad()
-        odeflow.flow_matching_losses(
-            odeflow.CNF(field), draw(shape, step + 1, 64)
-        ).mean().backward()
-        optimiser.step()
-    return field
-
-
-def run(call: Call, field: torch.nn.Module, x: Tensor, tolerance: float, task: str) -> list[Tensor]:
-    """The value and, for a training step, the gradient. The seed fixes Hutchinson's probe."""
-    torch.manual_seed(1)
-    with torch.set_grad_enabled(task == "training step"):
-        value = call(x, tolerance)
-    if not value.requires_grad:
-        return [value]
-    gradient = torch.autograd.grad(-value.mean(), list(field.parameters()))
-    return [value.detach(), torch.cat([part.flatten() for part in gradient])]
+def solve(call: Call, name: str, tolerance: float, seed: int) -> tuple[list[Tensor], float]:
+    batch = CASES[name].batch(seed)
+    torch.manual_seed(1)  # Fixes Hutchinson's probe.
+    start = time.perf_counter()
+    return call(tolerance, *batch), time.perf_counter() - start
 
 
 def errors(result: list[Tensor], truth: list[Tensor]) -> list[float]:
@@ -84,74 +44,127 @@ def errors(result: list[Tensor], truth: list[Tensor]) -> list[float]:
     return [value, *(float((result[1] - true).norm() / true.norm()) for true in truth[1:])]
 
 
-def ours(field: odeflow.MLPField, trace: str, task: str, **options: object) -> Call:
-    gradient = str(options.get("gradient", "backprop"))
-    solver = odeflow.Solver("dopri5", gradient=gradient)
-    flow = odeflow.CNF(field, solver, trace=trace, compile=bool(options.get("compile")))
+def prepare(name: str) -> dict[str, Any]:
+    """The trained weights, and a float64 solve at a thousandth of the recipe's tolerance."""
+    case = CASES[name]
+    torch.manual_seed(0)
+    case.fit(field := case.field())
+    weights = {key: value.clone() for key, value in field.state_dict().items()}
+    call = case.ours(field.double())
 
-    def call(x: Tensor, tolerance: float) -> Tensor:
-        flow.solver = replace(solver, rtol=tolerance, atol=tolerance)
-        return flow.decode(x) if task == "sampling" else flow.log_prob(x)
+    def in_float64(tolerance: float, *batch: Tensor) -> list[Tensor]:
+        return call(tolerance, *(part.double() for part in batch))
 
-    return call
+    truth, _ = solve(in_float64, name, case.tolerance / 1_000, CHECKED_BATCH)
+    return {"weights": weights, "truth": truth}
 
 
-def compare(name: str, field: odeflow.MLPField, task: str, with_compile: bool) -> None:
-    shape = SHAPES[name]
-    trace = shape.trace if task == "training step" else "exact"
+def contender(name: str, label: str, prepared: dict[str, Any]) -> Call:
+    field = CASES[name].field()
+    field.load_state_dict(prepared["weights"])
+    return CASES[name].contenders()[label](field)
 
-    def batch(seed: int) -> Tensor:
-        x = draw(shape, 10_000 + seed)
-        return torch.randn_like(x) if task == "sampling" else x
 
-    recipe = RecipeFlow(field.blocks, shape.activation, trace == "exact", adjoint=True)
-    contenders = {"recipe": recipe.decode if task == "sampling" else recipe.log_prob}
-    contenders["odeflow"] = ours(field, trace, task)
-    if task == "training step":
-        contenders["odeflow, checkpoint"] = ours(field, trace, task, gradient="checkpoint")
-    if with_compile and task == "training step":
-        contenders["odeflow, compiled"] = ours(field, trace, task, compile=True)
-    double = copy.deepcopy(field).double()
-    exact = ours(double, trace, task, gradient="checkpoint")
-    truth = run(exact, double, batch(0).double(), 1e-8, task)
-    allowed, baseline = [], 0.0
-    for label, call in contenders.items():
-        start = time.perf_counter()
-        for tolerance in LADDER if allowed else [RECIPE_TOLERANCE]:
-            if allowed:
-                run(call, field, batch(1), tolerance, task)  # As in training, a solve came before.
-            found = errors(run(call, field, batch(0), tolerance, task), truth)
-            if all(ours <= theirs for ours, theirs in zip(found, allowed, strict=False)):
-                break
-        times = [time.perf_counter() - start] if not allowed else []
-        is_slow = bool(times) and times[0] > 20
-        for seed in range(0 if is_slow else shape.repeats):
-            x, start = batch(2 + seed), time.perf_counter()
-            run(call, field, x, tolerance, task)
-            times.append(time.perf_counter() - start)
-        times = times if is_slow else times[-shape.repeats :]
-        allowed, baseline = allowed or found, baseline or statistics.median(times)
-        middle, least, most = (f"{1e3 * f(times):,.0f}" for f in (statistics.median, min, max))
-        accuracy = [*(f"{error:.1e}" for error in found), ""][:2]
-        timing = [f"{middle} ({least} to {most})", f"{baseline / statistics.median(times):.1f}"]
-        print_row(name, task, label, f"{tolerance:.1e}", *accuracy, *timing)
+def calibrate(name: str, label: str, prepared: dict, earlier: dict[str, dict]) -> dict[str, Any]:
+    """The contender's tolerance, the time of one call, and how much longer the first took."""
+    call, usual = contender(name, label, prepared), CASES[name].tolerance
+    if label.startswith(RECIPE):
+        result, seconds = solve(call, name, usual, CHECKED_BATCH)
+        return {"tolerance": usual, "seconds": seconds, "errors": errors(result, prepared["truth"])}
+    found: dict[str, Any] = {}
+    if "compiled" in label or "diffrax" in label:
+        first, second = (solve(call, name, 100 * usual, OTHER_BATCH)[1] for _ in range(2))
+        found["compile"] = first - second
+    if "compiled" in label:
+        return earlier[OURS] | found
+    rung, passed, failed = 0, -math.inf, math.inf
+    for _ in range(MAX_TRIALS):
+        if label == OURS:
+            solve(call, name, usual * RUNG**rung, OTHER_BATCH)  # As in training, one came before.
+        result, seconds = solve(call, name, usual * RUNG**rung, CHECKED_BATCH)
+        pairs = zip(errors(result, prepared["truth"]), earlier[RECIPE]["errors"], strict=True)
+        excess = max(error / allowed for error, allowed in pairs)
+        if excess <= 1 or passed == -math.inf:
+            found |= {"tolerance": usual * RUNG**rung, "seconds": seconds}
+        passed, failed = (rung, failed) if excess <= 1 else (passed, rung)
+        if failed - passed == 1:
+            break
+        rung = max(passed + 1, min(rung - round(math.log(excess, RUNG)), failed - 1))
+    return found
+
+
+def measure(name: str, label: str, prepared: dict, settings: dict) -> dict[str, Any]:
+    call, tolerance = contender(name, label, prepared), settings["tolerance"]
+    seconds = settings["seconds"]
+    if seconds < 5 or "compile" in settings or label == OURS:
+        solve(call, name, tolerance, OTHER_BATCH)
+    result, first = solve(call, name, tolerance, CHECKED_BATCH)
+    repeats = 1 if seconds > 40 else max(3, min(round(SECONDS_OF_TIMING / seconds), 30))
+    times = [first, *(solve(call, name, tolerance, 20_000 + n)[1] for n in range(repeats - 1))]
+    return {"times": times, "errors": errors(result, prepared["truth"]), "peak": peak_megabytes()}
+
+
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function in a new process, so that no contender inherits another's memory."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["speed_cases"])
+    with ProcessPoolExecutor(1, context, torch.set_num_threads, (1,)) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def stored(path: Path, function: Callable[..., Any], *arguments: Any) -> Any:
+    if not path.exists():
+        torch.save(isolated(function, *arguments), path)
+    return torch.load(path)
+
+
+def compare(name: str, folder: Path, only: list[str], is_timed: bool) -> None:
+    prepared, settings = stored(folder / name, prepare, name), {}
+    for label in CASES[name].contenders():
+        if label in (RECIPE, OURS) or any(text in label for text in only):
+            path = folder / f"{name}, {label}"
+            settings[label] = stored(path, calibrate, name, label, prepared, settings)
+    baseline = 0.0
+    for label, chosen in settings.items() if is_timed else ():
+        found = isolated(measure, name, label, prepared, chosen)
+        middle, least, most = (f(found["times"]) * 1e3 for f in (statistics.median, min, max))
+        baseline = baseline or middle
+        digits = int(middle < 100)
+        print_row(
+            name,
+            label,
+            f"{chosen['tolerance']:.1e}",
+            *[*(f"{error:.1e}" for error in found["errors"]), ""][:2],
+            f"{middle:,.{digits}f} ({least:,.{digits}f} to {most:,.{digits}f})",
+            f"{baseline / middle:.1f}",
+            f"{chosen['compile']:.0f}" if "compile" in chosen else "",
+            f"{found['peak']:,.0f}",
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    tasks = ["training step", "exact log-density", "sampling"]
-    parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
-    parser.add_argument("--compile", action="store_true", help="also time compile=True")
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--only", nargs="+", default=[""], help="contenders, by part of a name")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER")
+    parser.add_argument("--untimed", action="store_true", help="stop after the first part")
     options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()}")
+    # XLA has no setting for its number of threads.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     accuracy = ("Tolerance", "Value error", "Gradient error")
-    print_header("Shape", "Work", "By", *accuracy, "ms", "Speed-up")
-    for name in options.shapes:
-        field = trained_field(SHAPES[name])
-        for task in options.tasks:
-            compare(name, field, task, options.compile)
+    print_header("Case", "By", *accuracy, "ms", "Speed-up", "Compile, s", "Peak MB")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "compiled")
+        for name in options.cases or CASES:
+            compare(name, folder, options.only, not options.untimed)
 
 
 if __name__ == "__main__":

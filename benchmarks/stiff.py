@@ -3,7 +3,7 @@
 import math
 
 import torch
-from training_runs import print_header, print_row
+from tables import print_header, print_row
 
 import odeflow
 

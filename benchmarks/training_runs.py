@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 import odeflow
@@ -41,16 +40,3 @@ def train(overrides: Sequence[str], whole_command: bool = False) -> Trained:
         seconds = time.perf_counter() - start
         metrics = read_json(RunFolder(Path(folder)).metrics)
         return Trained(odeflow.load(folder), metrics, seconds)
-
-
-def spread(values: Sequence[float], digits: int = 2) -> str:
-    return f"{fmean(values):.{digits}f} ± {pstdev(values):.{digits}f}"
-
-
-def print_row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def print_header(*cells: str) -> None:
-    print_row(*cells)
-    print(f"|{'---|' * len(cells)}")
