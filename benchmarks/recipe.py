@@ -73,7 +73,8 @@ class RecipeFlow(nn.Module):
         graph = {"create_graph": torch.is_grad_enabled(), "retain_graph": True}
         at_rest = map(torch.zeros_like, state[2:])
         with torch.enable_grad():
-            x = state[0] if state[0].requires_grad else state[0].detach().requires_grad_()
+            is_tracked = graph["create_graph"] and state[0].requires_grad
+            x = state[0] if is_tracked else state[0].detach().requires_grad_()
             f = self.velocity(t, x, *(part for c in state[2:] for part in c.split(self.sizes, 1)))
             if self.exact:
                 rows = (torch.autograd.grad(f[:, i].sum(), x, **graph) for i in range(x.shape[1]))

@@ -1,5 +1,7 @@
 # @package _global_
-# A VAE with a CNF posterior on the Frey faces, with odeflow's own defaults.
+# A VAE with a CNF posterior on the Frey faces: the defaults, trained for longer.
 defaults:
   - override /model: vae
   - override /data: frey
+
+trainer: {max_steps: 7000}

@@ -119,7 +119,7 @@ def test_a_missing_column_or_extra_says_how_to_fix_it(odeflow_command, monkeypat
 def test_a_presets_inapplicable_keys_are_dropped():
     run = train("run", "experiment=thesis_toy", "solver=euler", "gradient=backprop", *SMALL)
     assert config_of(run)["solver"] == {"method": "euler", "steps": 16, "max_evaluations": 10_000}
-    assert config_of(run)["gradient"] == {"name": "backprop"}
+    assert config_of(run)["gradient"] == {"name": "backprop", "memory_gb": 4.0}
 
 
 @pytest.mark.parametrize("name", ["a b, (c)=d é.csv", "~/it's [1] #2 ${x}.csv"])

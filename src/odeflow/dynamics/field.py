@@ -91,4 +91,4 @@ def linearise(field: nn.Module, t: Tensor, x: Tensor, context: Tensor | None) ->
 def trace_by_tangents(times: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """The exact trace, from pushing every axis at once through a Jacobian that broadcasts."""
     axes = torch.eye(x.shape[1], dtype=x.dtype, device=x.device).unsqueeze(1)
-    return times(axes).diagonal(dim1=0, dim2=2).sum(1).expand(len(x))
+    return (times(axes) * axes).sum((0, 2)).expand(len(x))

@@ -18,6 +18,7 @@ from odeflow.models.model import Model
 # In standard deviations. The density hardly changes across a narrower cell, so one point does.
 FINE_CELL = 0.05
 TANGENTS_PER_CHUNK = 4_096
+ROWS_PER_PASS = 4_096
 # Validation estimates the trace once the exact one would take more tangents than this.
 EXACT_VALIDATION_TANGENTS = 4_000
 
@@ -87,8 +88,7 @@ class DensityModel(Model):
 
     def log_prob(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         """Each row's repeatable log-density. A rounded row gets the mean density of its cell."""
-        rows = max(64, TANGENTS_PER_CHUNK // self.transform.dim)
-        return self.in_chunks(self._log_prob, rows, x.double(), context)
+        return self.in_chunks(self._log_prob, ROWS_PER_PASS, x.double(), context)
 
     @torch.no_grad()
     def sample(self, n: int, context: Tensor | None = None) -> Tensor:
@@ -97,18 +97,23 @@ class DensityModel(Model):
         return self.in_chunks(self._decode, 2048, noise, context)
 
     def _log_prob(self, x: Tensor, y: Tensor | None) -> Tensor:
-        def at(rows: Tensor, offsets: Tensor) -> Tensor:
-            z, context, log_jacobian = self.to_flow(x[rows], y if y is None else y[rows], offsets)
-            return self.flow.log_prob(z, context) + log_jacobian
-
-        result = x.new_empty(len(x))
+        """A coarse row is scored at several points of its cell. All points share full solves."""
         is_coarse = self.transform.cell_width(x[:, self.varying]) > FINE_CELL
-        if not is_coarse.all():
-            result[~is_coarse] = at(~is_coarse, x.new_tensor(0.5))
-        if is_coarse.any():
-            scores = torch.stack([at(is_coarse, offsets) for offsets in self.cell_offsets])
-            result[is_coarse] = scores.logsumexp(0) - math.log(len(scores))
+        fine, coarse = (~is_coarse).nonzero()[:, 0], is_coarse.nonzero()[:, 0]
+        count, dim = self.cell_offsets.shape
+        rows = torch.cat([fine, coarse.repeat(count)])
+        spread = self.cell_offsets.repeat_interleave(len(coarse), 0)
+        offsets = torch.cat([spread.new_full((len(fine), dim), 0.5), spread])
+        points = (x[rows], y if y is None else y[rows], offsets)
+        scores = self.in_chunks(self._log_prob_at, max(64, TANGENTS_PER_CHUNK // dim), *points)
+        result = x.new_empty(len(x))
+        result[fine] = scores[: len(fine)]
+        result[coarse] = scores[len(fine) :].view(count, len(coarse)).logsumexp(0) - math.log(count)
         return result
+
+    def _log_prob_at(self, x: Tensor, y: Tensor | None, offsets: Tensor) -> Tensor:
+        z, context, log_jacobian = self.to_flow(x, y, offsets)
+        return self.flow.log_prob(z, context) + log_jacobian
 
     def _decode(self, noise: Tensor, y: Tensor | None) -> Tensor:
         z = self.flow.decode(noise, self._encode_context(y))

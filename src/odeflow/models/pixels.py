@@ -6,6 +6,11 @@ from torch import Tensor, nn
 MAX_FIT_IMAGES = 5_000
 
 
+def fit_sample(images: Tensor) -> Tensor:
+    """Enough of the images to take statistics from, as floats."""
+    return images[:: 1 + len(images) // MAX_FIT_IMAGES].float()
+
+
 class Pixels(nn.Module):
     """uint8 images to floats: each channel standardised on the training set, or just in [0, 1]."""
 
@@ -20,8 +25,7 @@ class Pixels(nn.Module):
 
     def fit(self, images: Tensor) -> None:
         if self.standardise:
-            sample = images[:: 1 + len(images) // MAX_FIT_IMAGES].float()
-            scale, mean = torch.std_mean(sample, (0, 2, 3))
+            scale, mean = torch.std_mean(fit_sample(images), (0, 2, 3))
             self.mean.copy_(mean.view_as(self.mean))
             self.scale.copy_(scale.clamp(min=1).view_as(self.scale))
 

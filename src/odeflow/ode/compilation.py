@@ -19,7 +19,7 @@ log = logging.getLogger("odeflow")
 # What compiling takes with a cold cache, and then saves on each differentiated evaluation.
 SECONDS_FOR_STEP, SECONDS_FOR_FIELD = 45.0, 30.0
 SAVED_ON_OVERHEAD, SAVED_ON_UNIT = 5e-4, 2e-9
-SHARE_SAVED_WITHOUT_GRADIENT = 0.3
+SHARE_SAVED_WITHOUT_GRADIENT = 0.2
 # A sweep compiles many fields in one process.
 MAX_VARIANTS = 256
 

@@ -81,7 +81,9 @@ class ColumnTransform(nn.Module):
         rows, given = rows[kept], [] if context is None else [context[kept].double().cpu()]
         # Closing the gap between a column's modes leaves nothing to learn if it stands alone. If it
         # depends on others, that presses clusters together, and the flow must learn a cliff.
-        keep_gaps = _explained_shares(torch.cat([rows, *given], 1)) > DEPENDENT_SHARE
+        keep_gaps = torch.zeros(self.dim, dtype=torch.bool)
+        if self.kind == "quantile":
+            keep_gaps = _explained_shares(torch.cat([rows, *given], 1)) > DEPENDENT_SHARE
         for index, column in enumerate(rows.T.numpy()):
             self._fit_column(index, column, bool(keep_gaps[index]))
         if self.kind == "standardise":

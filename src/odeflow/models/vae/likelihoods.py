@@ -25,6 +25,10 @@ class Likelihood(ABC):
     def mean(self, outputs: Tensor) -> Tensor:
         """Each pixel's expected value, from 0 to 255."""
 
+    def centred_on(self, image: Tensor) -> Tensor:
+        """Outputs, for one image, whose mean is about this image."""
+        return image.new_zeros(self.size, *image.shape)
+
 
 class Categorical(Likelihood):
     size = LEVELS
@@ -46,6 +50,9 @@ class Bernoulli(Likelihood):
 
     def mean(self, outputs: Tensor) -> Tensor:
         return 255 * outputs[:, 0].sigmoid()
+
+    def centred_on(self, image: Tensor) -> Tensor:
+        return (image / 255).logit(0.01)[None]
 
 
 class LogisticMixture(Likelihood):
@@ -79,6 +86,11 @@ class LogisticMixture(Likelihood):
     def mean(self, outputs: Tensor) -> Tensor:
         log_weights, centres, _ = self._unpack(outputs)
         return (log_weights.exp() * centres.clamp(0, 255)).sum(1)
+
+    def centred_on(self, image: Tensor) -> Tensor:
+        outputs = super().centred_on(image)
+        outputs.chunk(3)[1].copy_((image - 127.5) / self.REACH)
+        return outputs
 
     def _unpack(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         logits, centres, log_scales = outputs.chunk(3, 1)

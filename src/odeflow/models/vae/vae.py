@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from odeflow.errors import check_positive
 from odeflow.flows.cnf import normal_log_prob
 from odeflow.models.model import Model
-from odeflow.models.pixels import Pixels
+from odeflow.models.pixels import Pixels, fit_sample
 from odeflow.models.vae.likelihoods import Likelihood
 from odeflow.models.vae.networks import FEATURES, Networks
 
@@ -41,9 +41,11 @@ class VAE(Model):
     Args:
         samples: Draws for each image in the importance-sampled likelihood; 0 skips it.
         variance_range: The limits of the Gaussian's variances.
+        standardise: Standardise the encoder's input, and start the decoder from the mean image.
     """
 
     figure = "neg_elbo"
+    baseline: Tensor
 
     def __init__(
         self,
@@ -64,11 +66,15 @@ class VAE(Model):
         self.noise_size = latent + (self.detail.grid.numel() if self.detail else 0)
         self.gaussian = nn.Linear(FEATURES, 2 * latent)
         self.posterior, self.likelihood, self.variance_range = posterior, likelihood, variance_range
+        self.register_buffer("baseline", torch.zeros(likelihood.size, *shape))
         fitting = OUTPUTS_PER_CHUNK // (math.prod(shape) * likelihood.size)
         self.chunk_rows = max(1, min(MAX_ROWS_PER_CHUNK, fitting))
 
     def fit(self, x: Tensor, y: Tensor | None = None) -> None:
         self.inputs.fit(x)
+        if self.inputs.standardise:
+            # Otherwise the decoder spends a latent on drawing it, which the prior then varies.
+            self.baseline.copy_(self.likelihood.centred_on(fit_sample(x).mean(0)))
 
     def terms(self, x: Tensor, noise: Tensor | None = None, trace: str | None = None) -> Terms:
         """`noise` is (images, draws, noise_size); the results are flat, each image's together."""
@@ -144,7 +150,7 @@ class VAE(Model):
             z = layer(z)
         # The likelihoods reduce over channels, which is slow while those come last in memory.
         outputs = head(z).to(self.gaussian.weight.dtype).contiguous()
-        return outputs.unflatten(1, (self.likelihood.size, self.shape[0])), z
+        return outputs.unflatten(1, (self.likelihood.size, self.shape[0])) + self.baseline, z
 
     def _estimates(self, x: Tensor, draws: int, exact: bool) -> Tensor:
         """For each image: the likelihood estimate, the ELBO, the KL term, then the mean of z."""
