@@ -1,4 +1,4 @@
-# A value of `auto` is chosen from the model and the data; the run's config.yaml shows the result.
+# A value of `auto` is chosen from the model, data and hardware; the run's config.yaml shows the result.
 defaults:
   - _self_
   - model: cnf

@@ -42,10 +42,9 @@ def assert_compiling_changes_nothing(make, *inputs):
 
 
 @REAL_COMPILER
-@pytest.mark.parametrize("small_units", [0, 10**9], ids=["field", "whole step"])
-def test_compiled_code_gives_the_eager_result(monkeypatch, small_units):
-    monkeypatch.setattr(problem, "SMALL_UNITS", small_units)
-    solver = Solver("midpoint", steps=3)
+@pytest.mark.parametrize("gradient", ["adjoint", "backprop"], ids=["field", "whole step"])
+def test_compiled_code_gives_the_eager_result(gradient):
+    solver = Solver("midpoint", steps=3, gradient=gradient)
     assert_compiling_changes_nothing(
         lambda mode: CNF(MLPField(2, (4,), "concat"), solver, compile=mode), torch.randn(5, 2)
     )

@@ -33,9 +33,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def _size(x: Tensor) -> int:
     """Compiled code keeps the route of its first batch, where a test would compile it anew."""
-    if torch.compiler.is_compiling():
-        return torch.fx.experimental.symbolic_shapes.optimization_hint(x.numel())
-    return x.numel()
+    if not torch.compiler.is_compiling():
+        return x.numel()
+    shapes: Any = torch.fx.experimental.symbolic_shapes
+    # torch 2.11 has the second name.
+    name = "optimization_hint" if hasattr(shapes, "optimization_hint") else "size_hint"
+    return getattr(shapes, name)(x.numel())
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

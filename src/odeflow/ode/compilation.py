@@ -124,6 +124,8 @@ def _run(function: Callable[..., Any], *arguments: Any) -> Any:
 @cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     torch._dynamo.config.recompile_limit = max(MAX_VARIANTS, torch._dynamo.config.recompile_limit)
+    # With donated buffers a backward pass refuses `retain_graph`, which the adjoint asks for.
+    torch._functorch.config.donated_buffer = False
     # A step's hundreds of small kernels are worth calling from C++.
     options: dict[str, Any] = {"size_asserts": False, "cpp_wrapper": function is _step}
     return torch.compile(function, dynamic=False, options=options)

@@ -1,1 +1,1 @@
-"""From what the user composed to the settings of a run, with no `auto` left."""
+"""From what the user composed to the settings of a run."""
