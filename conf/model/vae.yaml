@@ -8,7 +8,7 @@ compile: auto
 networks: light  # or gated, the thesis's
 width: 32
 dropout: 0.1
-detail: auto  # latents at each place of a half-size grid; 0 for none
+detail: 0  # further latents at each place of a half-size grid
 likelihood: logistic  # logistic, categorical or bernoulli
 components: 1  # of the logistic mixture
 variance_range: [1e-5, 7.0]

@@ -51,7 +51,7 @@ def test_baselines_run_under_the_same_commands(odeflow_command, model):
     [
         "posterior=gaussian likelihood=bernoulli",
         "posterior=planar likelihood=categorical",
-        "posterior=iaf components=2",
+        "posterior=iaf components=2 detail=3",
     ],
 )
 def test_each_posterior_and_likelihood_trains(images, settings):

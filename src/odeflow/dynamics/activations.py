@@ -34,6 +34,14 @@ class _TanhAndSlope(torch.autograd.Function):
         return torch.addcmul(value_grad, slope_grad, value, value=-2).mul_(slope)
 
 
+def _tanh_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
+    if not torch.compiler.is_compiling():
+        return _TanhAndSlope.apply(a)
+    # The compiler fuses these itself, and in torch 2.11 it gets that class's gradient wrong.
+    value = _tanh(a)
+    return value, 1 - value * value
+
+
 def _softplus_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
     return F.softplus(a), torch.sigmoid(a)
 
@@ -49,7 +57,7 @@ def _relu_and_slope(a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 ACTIVATIONS = {
-    "tanh": Activation(_tanh, _TanhAndSlope.apply),
+    "tanh": Activation(_tanh, _tanh_and_slope),
     "softplus": Activation(F.softplus, _softplus_and_slope),
     "silu": Activation(F.silu, _silu_and_slope),
     "relu": Activation(F.relu, _relu_and_slope),

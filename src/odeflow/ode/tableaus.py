@@ -76,7 +76,10 @@ class Tableau:
         new_state = advance(state, h, self.weights, slopes)
         if not estimate:
             return Step(
-                new_state, slopes[-1] if self.lagged else None, (), len(slopes) - bool(slope)
+                new_state,
+                slopes[-1] if self.lagged else None,
+                (),
+                len(slopes) - (slope is not None),
             )
         if ends_on_state:
             slopes.append(ode.derivative(times[-1], new_state[: len(moving)]))
@@ -84,7 +87,7 @@ class Tableau:
             zeros = tuple(torch.zeros_like(part) for part in state)
             error = advance(zeros, h, self.error_weights, slopes)
         last = slopes[-1] if self.reuses_last else None
-        return Step(new_state, last, error, len(slopes) - bool(slope))
+        return Step(new_state, last, error, len(slopes) - (slope is not None))
 
     def _weighs(self, stage: int) -> bool:
         """Whether the result uses this slope. If only later stages do, it needs no integrands."""

@@ -159,7 +159,6 @@ def _vae(config: Config, splits: Splits) -> Defaults:
     steps = _steps(config, _between(300, 50 * math.sqrt(rows), 5_000, 100))
     return {
         "model.flows": {"planar": 8, "iaf": 2}.get(config["model"]["posterior"], 1),
-        "model.detail": 2 if config["model"]["likelihood"] == "logistic" else 0,
         "model.warmup_steps": steps // 20,
         "dynamics.hidden": [64, 64],
         "dynamics.activation": "softplus",
