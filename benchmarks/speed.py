@@ -26,7 +26,8 @@ from tables import print_header, print_row
 from torch import Tensor
 
 RUNG = 1.5
-MAX_TRIALS = 6
+MAX_TRIALS = 8
+SETTLING_SOLVES = 3
 SECONDS_OF_TIMING = 10
 CHECKED_BATCH, OTHER_BATCH = 10_000, 10_001
 
@@ -79,8 +80,9 @@ def calibrate(name: str, label: str, prepared: dict, earlier: dict[str, dict]) -
         return earlier[OURS] | found
     rung, passed, failed = 0, -math.inf, math.inf
     for _ in range(MAX_TRIALS):
-        if label == OURS:
-            solve(call, name, usual * RUNG**rung, OTHER_BATCH)  # As in training, one came before.
+        # A warm start takes a few solves to settle, and may then take fewer steps.
+        for seed in range(SETTLING_SOLVES if label == OURS else 0):
+            solve(call, name, usual * RUNG**rung, OTHER_BATCH + seed)
         result, seconds = solve(call, name, usual * RUNG**rung, CHECKED_BATCH)
         pairs = zip(errors(result, prepared["truth"]), earlier[RECIPE]["errors"], strict=True)
         excess = max(error / allowed for error, allowed in pairs)
@@ -98,9 +100,10 @@ def measure(name: str, label: str, prepared: dict, settings: dict) -> dict[str, 
     seconds = settings["seconds"]
     if seconds < 5 or "compile" in settings or label == OURS:
         solve(call, name, tolerance, OTHER_BATCH)
-    result, first = solve(call, name, tolerance, CHECKED_BATCH)
     repeats = 1 if seconds > 40 else max(3, min(round(SECONDS_OF_TIMING / seconds), 30))
-    times = [first, *(solve(call, name, tolerance, 20_000 + n)[1] for n in range(repeats - 1))]
+    times = [solve(call, name, tolerance, 20_000 + n)[1] for n in range(repeats - 1)]
+    result, last = solve(call, name, tolerance, CHECKED_BATCH)
+    times.append(last)
     return {"times": times, "errors": errors(result, prepared["truth"]), "peak": peak_megabytes()}
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from odeflow.dynamics.conv import ConvField
 from odeflow.dynamics.evolving import EvolvingField
 from odeflow.dynamics.field import ClosedFormField
 from odeflow.flows.field_ode import field_ode
@@ -27,9 +26,8 @@ class ODEBlock(Integrator):
         *,
         eval_solver: Solver | None = None,
     ) -> None:
-        # A user's field may count its calls or branch on values, and would compile again and again.
-        is_ours = isinstance(field, ClosedFormField | ConvField | EvolvingField)
-        wanted = compile if is_ours or compile != "auto" else False
+        # Convolutions gain nothing, and a user's field that counts its calls would compile anew.
+        wanted = compile if isinstance(field, ClosedFormField) or compile != "auto" else False
         super().__init__(solver, eval_solver, end_time, compile=wanted)
         self.field = field
 
