@@ -14,7 +14,7 @@ from torch import Tensor
 ACTIVATIONS = {"tanh": jnp.tanh, "softplus": jax.nn.softplus}
 MAX_STEPS = 128
 ADJOINTS = {
-    # A checkpoint for every step is its fastest setting.
+    # With a checkpoint for every step, it retakes each step only once.
     "checkpoint": diffrax.RecursiveCheckpointAdjoint(checkpoints=MAX_STEPS),
     "backsolve": diffrax.BacksolveAdjoint(),
 }

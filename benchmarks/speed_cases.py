@@ -47,10 +47,10 @@ class FlowCase:
 
     def batch(self, seed: int) -> list[Tensor]:
         centres = torch.randn(8, self.dim, generator=torch.Generator().manual_seed(0))
+        size = self.field().context_dim  # Before the seed is set, since this draws weights.
         torch.manual_seed(seed)
         x = centres[torch.randint(8, (self.rows,))] + 0.3 * torch.randn(self.rows, self.dim)
-        if self.rank:
-            size = sum(self.hidden) * (2 * self.rank + 1) + self.dim * (2 * self.rank + 1)
+        if size:
             return [x, (0.02 * torch.randn(self.rows, size)).requires_grad_()]
         return [torch.randn_like(x) if self.work == "sampling" else x]
 

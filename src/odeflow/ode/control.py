@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from odeflow.ode.problem import ODE, State
+from odeflow.ode.tableaus import as_times
 
 Norm = Callable[[State], Tensor]
 
@@ -57,7 +58,7 @@ class Control(NamedTuple):
         probe = math.copysign(min(probe, abs(span)), span)
         moving = state[: len(state) - ode.integrals]
         moved = tuple(part + probe * rate for part, rate in zip(moving, slope, strict=False))
-        later = ode.derivative(state[0].new_tensor(t + probe), moved)
+        later = ode.derivative(as_times([t + probe], state[0])[0], moved)
         change = tuple(new - old for new, old in zip(later, slope, strict=True))
         roughness = max(speed, self.ratio(change, state, state) / abs(probe))
         if not 1e-15 < roughness < math.inf:

@@ -74,20 +74,15 @@ class Tableau:
             derivative = ode.derivative if self._weighs(len(slopes)) else motion
             slopes.append(derivative(time, advance(moving, h, row, slopes)))
         new_state = advance(state, h, self.weights, slopes)
+        given = 0 if slope is None else 1
         if not estimate:
-            return Step(
-                new_state,
-                slopes[-1] if self.lagged else None,
-                (),
-                len(slopes) - (slope is not None),
-            )
+            return Step(new_state, slopes[-1] if self.lagged else None, (), len(slopes) - given)
         if ends_on_state:
             slopes.append(ode.derivative(times[-1], new_state[: len(moving)]))
         with torch.no_grad():
             zeros = tuple(torch.zeros_like(part) for part in state)
             error = advance(zeros, h, self.error_weights, slopes)
-        last = slopes[-1] if self.reuses_last else None
-        return Step(new_state, last, error, len(slopes) - (slope is not None))
+        return Step(new_state, slopes[-1] if self.reuses_last else None, error, len(slopes) - given)
 
     def _weighs(self, stage: int) -> bool:
         """Whether the result uses this slope. If only later stages do, it needs no integrands."""

@@ -104,9 +104,9 @@ class Task(LightningModule, Generic[ModelType]):
 
     def on_train_start(self) -> None:
         keep_freed_memory()
-        for integrator in find_integrators(self.model):
-            # An endless run leaves the decision to the solves that it has made.
-            if 0 <= self.solving_steps < math.inf:
+        # An endless run leaves the decision to the solves that it has made.
+        if 0 <= self.solving_steps < math.inf:
+            for integrator in find_integrators(self.model):
                 integrator.plan(self.solving_steps)
 
     def training_step(self, batch: Rows, batch_idx: int) -> Tensor:

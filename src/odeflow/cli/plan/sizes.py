@@ -127,8 +127,8 @@ def _classifier(config: Config, splits: Splits) -> Defaults:
         stages = _between(1, math.log2(max(splits.train.x.shape[2:]) / 8), 6)
         precision = fastest_precision(config["strategy"])
         # Muon works in bfloat16 whatever the precision, so it is slow where that is emulated.
-        is_native = precision == "bf16-mixed"
-        is_muon = config["optimizer"]["name"] in (["muon", "auto"] if is_native else ["muon"])
+        chosen = config["optimizer"]["name"]
+        is_muon = chosen == "muon" or (chosen == "auto" and precision == "bf16-mixed")
         return shared | {
             "model.stem": [min(32 * 2**stage, 64) for stage in range(stages)],
             "model.tail": [128],
