@@ -11,7 +11,7 @@ from odeflow.ode.solver import METHODS
 pytestmark = pytest.mark.usefixtures("float64")
 ADAPTIVE = [method for method in METHODS if Solver(method).adaptive]
 ORDERS = {"euler": 1, "midpoint": 2, "ah2": 2, "bosh3": 3, "implicit": 3, "rk4": 4}
-ORDERS |= {"tsit5": 5, "dopri5": 5, "dopri8": 8}
+ORDERS |= {"tsit5": 5, "dopri5": 5, "dopri8": 8, "adams": 3}
 
 
 def pendulum(t, y):

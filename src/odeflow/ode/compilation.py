@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,8 +12,9 @@ import torch
 from torch import Tensor
 
 from odeflow.errors import InputError
+from odeflow.ode.method import Rule, Step
 from odeflow.ode.problem import ODE, Derivative, State
-from odeflow.ode.tableaus import Step, Tableau, TakeStep
+from odeflow.ode.tableaus import Tableau, Weights
 
 log = logging.getLogger("odeflow")
 
@@ -79,26 +81,42 @@ def with_compiled_field(ode: ODE) -> ODE:
     )
 
 
-def compiled_step(method: Tableau) -> TakeStep:
+def take_with_compiled_field(rule: Rule, ode: ODE, *arguments: Any) -> Step:
+    return rule.step(with_compiled_field(ode), *arguments)
+
+
+def take_compiled(
+    rule: Rule, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
+) -> Step:
     """For a small problem, whose time goes on starting each operation."""
+    if not isinstance(rule, Tableau):
+        return take_with_compiled_field(rule, ode, t, h, state, slope, estimate)
+    # As numbers, they would be compiled in.
+    times = torch.tensor([t, h], dtype=torch.float64)
+    if rule.memory > 1 and slope:
+        rule, slope = _in_one_shape(rule, slope, len(state))
+    slope = slope and _as_inputs(ode, slope)
+    return _run(_step, rule, ode, times, _as_inputs(ode, state), slope, estimate)
 
-    def take(
-        ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
-    ) -> Step:
-        # As numbers, they would be compiled in.
-        times = torch.tensor([t, h], dtype=torch.float64)
-        slope = slope and _as_inputs(ode, slope)
-        return _run(_step, method, ode, times, _as_inputs(ode, state), slope, estimate)
 
-    return take
+def _in_one_shape(rule: Tableau, slope: State, size: int) -> tuple[Tableau, State]:
+    """Let one graph serve a multistep method's first step, and every ratio of sizes after it."""
+    missing = rule.memory - len(slope) // size
+
+    def padded(row: Weights) -> Any:
+        return torch.tensor((0.0,) * missing + row, dtype=torch.float64)
+
+    rows = {"weights": padded(rule.weights), "error_weights": padded(rule.error_weights)}
+    zeros = map(torch.zeros_like, slope[:size] * missing)
+    return replace(rule, stages=tuple(map(padded, rule.stages)), **rows), (*zeros, *slope)
 
 
 def _evaluate(derivative: Derivative, t: Tensor, state: State) -> State:
     return derivative(t, state)
 
 
-def _step(method: Tableau, ode: ODE, times: Tensor, *arguments: Any) -> Step:
-    return method.step(ode, times[0], times[1], *arguments)
+def _step(rule: Tableau, ode: ODE, times: Tensor, *arguments: Any) -> Step:
+    return rule.step(ode, times[0], times[1], *arguments)
 
 
 def _as_inputs(ode: ODE, state: State) -> State:

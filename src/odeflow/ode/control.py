@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from odeflow.ode.method import Pace
 from odeflow.ode.problem import ODE, State
 from odeflow.ode.tableaus import as_times
 
@@ -14,7 +15,6 @@ Norm = Callable[[State], Tensor]
 
 SAFETY = 0.9
 MIN_FACTOR = 0.2
-MAX_FACTOR = 10.0
 
 
 def batch_norm(state: State) -> Tensor:
@@ -69,8 +69,9 @@ class Control(NamedTuple):
         )
 
 
-def step_factor(ratio: float, order: int) -> float:
+def step_factor(ratio: float, pace: Pace) -> float:
     """What to multiply a step by, after an error of `ratio` times the tolerance."""
     if not math.isfinite(ratio):
         return MIN_FACTOR
-    return min(MAX_FACTOR, max(MIN_FACTOR, SAFETY * max(ratio, 1e-30) ** (-1 / order)))
+    factor = SAFETY * max(ratio, 1e-30) ** (-pace.gain / pace.order)
+    return min(pace.max_factor, max(MIN_FACTOR, factor))

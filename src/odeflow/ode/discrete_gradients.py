@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from odeflow.ode.method import Rule, Step, TakeStep
 from odeflow.ode.problem import ODE, State
 from odeflow.ode.statistics import SolveStats
 from odeflow.ode.stepper import Stepper
-from odeflow.ode.tableaus import Step, TakeStep
 
 
 def differentiate(
@@ -43,27 +43,34 @@ class _WithinMemory:
     step_bytes: int | None = None
 
     def __call__(
-        self, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool
+        self,
+        rule: Rule,
+        ode: ODE,
+        t: float,
+        h: float,
+        state: State,
+        slope: State | None,
+        estimate: bool,
     ) -> Step:
         if self.memory and self.step_bytes is None:
-            return self._weigh(ode, t, h, state, slope, estimate)
+            return self._weigh(rule, ode, t, h, state, slope, estimate)
         if (self.stats.accepted + 1) * (self.step_bytes or 0) < self.memory:
-            return self.take(ode, t, h, state, slope, estimate)
+            return self.take(rule, ode, t, h, state, slope, estimate)
         is_lagged, size, take = self.is_lagged, len(state), self.take
         with torch.no_grad():
-            step = take(ode, t, h, state, slope, estimate)
+            step = take(rule, ode, t, h, state, slope, estimate)
         # Only a lagged slope cannot be found again from the state.
         given = (*state, *(slope or () if is_lagged else ()))
         found = (*step.state, *(step.slope or () if is_lagged else ()))
 
         def again(*inputs: Tensor) -> State:
-            retaken = take(ode, t, h, inputs[:size], inputs[size:] or None, False)
+            retaken = take(rule, ode, t, h, inputs[:size], inputs[size:] or None, False)
             return (*retaken.state, *(retaken.slope or ()))
 
         found = _Checkpointed.apply(again, found, ode.parameters, *given, *ode.parameters)
         return step._replace(state=found[:size], slope=found[size:] or step.slope)
 
-    def _weigh(self, ode: ODE, *arguments: Any) -> Step:
+    def _weigh(self, rule: Rule, ode: ODE, *arguments: Any) -> Step:
         """Record a step, and note how much it keeps besides the parameters."""
         sizes: dict[int, int] = {}
 
@@ -72,7 +79,7 @@ class _WithinMemory:
             return tensor.detach()
 
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            step = self.take(ode, *arguments)
+            step = self.take(rule, ode, *arguments)
         for parameter in ode.parameters:
             sizes.pop(parameter.untyped_storage().data_ptr(), None)
         self.step_bytes = sum(sizes.values())

@@ -74,7 +74,7 @@ class Integrator(nn.Module):
     def plan(self, solves: float) -> None:
         """Say how long training will be, so that `compile="auto"` can decide at its start."""
         steps = self.pieces * (self.solver.steps or TYPICAL_STEPS)
-        self.compilation.planned_evaluations = solves * self.solver.tableau.differentiated(steps)
+        self.compilation.planned_evaluations = solves * self.solver.scheme.differentiated(steps)
 
     def _solve(
         self, ode: ODE, state: State, reverse: bool, first_step: float | None = None

@@ -8,12 +8,15 @@ from finite differences, cover the first state tensor only, and count as a const
 pass. Every stage is then one linear solve, with no Newton iteration that could fail.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from odeflow.errors import InputError
+from odeflow.ode.method import Pace, Step
 from odeflow.ode.problem import ODE, State
-from odeflow.ode.tableaus import Step, advance, as_times
+from odeflow.ode.tableaus import advance, as_times
 
 MAX_DIM = 512
 GAMMA = 0.435866521508459
@@ -32,12 +35,16 @@ ERROR_WEIGHTS = tuple(full - embedded for full, embedded in zip(WEIGHTS, EMBEDDE
 class Rosenbrock:
     """A step costs 4 evaluations for its stages, and dim + 1 for the Jacobian."""
 
-    order = control_order = 3
+    order = 3
+    pace = Pace(order)
     adaptive = True
     lagged = False
 
     def differentiated(self, steps: int) -> int:
         return steps * len(WEIGHTS)
+
+    def rule(self, h: float, earlier: Sequence[float]) -> "Rosenbrock":
+        return self
 
     def step(
         self, ode: ODE, t: float, h: float, state: State, slope: State | None, estimate: bool

@@ -1,22 +1,25 @@
 """The immutable description of how to solve an ODE and differentiate the solution."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from odeflow.errors import InputError, check_choice, check_positive
 from odeflow.memory import keep_freed_memory
-from odeflow.ode.compilation import compiled_step, with_compiled_field
+from odeflow.ode.adams import Adams
+from odeflow.ode.compilation import take_compiled, take_with_compiled_field, with_compiled_field
 from odeflow.ode.control import NORMS, Control
 from odeflow.ode.discrete_gradients import differentiate
+from odeflow.ode.method import Method, Rule, Step, TakeStep
 from odeflow.ode.problem import ODE, State
 from odeflow.ode.rosenbrock import Rosenbrock
 from odeflow.ode.statistics import SolveStats, start_stats
 from odeflow.ode.stepper import Stepper
-from odeflow.ode.tableaus import TABLEAUS, Tableau, TakeStep
+from odeflow.ode.tableaus import TABLEAUS
 
-METHODS = (*TABLEAUS, "dopri8", "implicit")
+_READY: dict[str, Method] = {**TABLEAUS, "adams": Adams(), "implicit": Rosenbrock()}
+METHODS = (*_READY, "dopri8")
 GRADIENTS = ("backprop", "checkpoint", "adjoint")
 DEFAULT_STEPS = 16
 # At 1e-5, a row's log-density still moved by 2e-3 nats with the batch that it was in.
@@ -78,7 +81,7 @@ class Solver:
             )
         if self.steps is not None:
             check_positive("solver.steps", self.steps, whole=True)
-        elif not self.tableau.adaptive:
+        elif not self.scheme.adaptive:
             object.__setattr__(self, "steps", DEFAULT_STEPS)
 
     @property
@@ -86,11 +89,9 @@ class Solver:
         return self.steps is None
 
     @property
-    def tableau(self) -> Tableau | Rosenbrock:
-        if self.method == "implicit":
-            return Rosenbrock()
-        if self.method in TABLEAUS:
-            return TABLEAUS[self.method]
+    def scheme(self) -> Method:
+        if self.method in _READY:
+            return _READY[self.method]
         from odeflow.ode.torchdiffeq_bridge import dopri8_tableau
 
         return dopri8_tableau()
@@ -126,15 +127,16 @@ class Solver:
             tensor.requires_grad for tensor in (*state, *ode.parameters)
         )
         gradient = self.gradient if needs_gradient else None
-        take: TakeStep = self.tableau.step
+        take: TakeStep = _take
         if compiled and gradient == "adjoint":
             ode = with_compiled_field(ode)
         elif compiled:
-            take = self._compiled_step(is_small and gradient != "checkpoint")
+            is_whole = is_small and gradient != "checkpoint"
+            take = take_compiled if is_whole else take_with_compiled_field
         norm, checked = NORMS[self.norm], len(state) - ode.unchecked
         control = Control(self.rtol, self.atol, lambda parts: norm(parts[:checked]))
         stepper = Stepper(
-            self.tableau, take, control, self.steps, self.max_evaluations, stats, first_step
+            self.scheme, take, control, self.steps, self.max_evaluations, stats, first_step
         )
         state = tuple(part.to(torch.promote_types(part.dtype, torch.float32)) for part in state)
         with self._precision(ode, state[0].device.type):
@@ -149,15 +151,13 @@ class Solver:
                 state = differentiate(stepper, ode, state, start, end, memory)
         return Solution(state, stats, stepper.first_step)
 
-    def _compiled_step(self, whole: bool) -> TakeStep:
-        method = self.tableau
-        if whole and isinstance(method, Tableau):
-            return compiled_step(method)
-        return lambda ode, *arguments: method.step(with_compiled_field(ode), *arguments)
-
     def _precision(self, ode: ODE, device: str) -> torch.autocast:
         """Mixed precision reaches a field only in a coarse solve with no log-density."""
         is_coarse = not self.adaptive or min(self.rtol, self.atol) >= HALF_PRECISION_TOLERANCE
         is_allowed = is_coarse and not ode.integrals and self.method != "implicit"
-        enabled = is_allowed and torch.is_autocast_enabled(device)
+        enabled = bool(is_allowed and torch.is_autocast_enabled(device))
         return torch.autocast(device, enabled=enabled, cache_enabled=False)
+
+
+def _take(rule: Rule, *arguments: Any) -> Step:
+    return rule.step(*arguments)

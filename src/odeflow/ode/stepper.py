@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from odeflow.ode.control import Control, step_factor
+from odeflow.ode.method import Method, TakeStep
 from odeflow.ode.problem import ODE, SolverError, State
-from odeflow.ode.rosenbrock import Rosenbrock
 from odeflow.ode.statistics import SolveStats
-from odeflow.ode.tableaus import Tableau, TakeStep, as_times
+from odeflow.ode.tableaus import as_times
 
 NON_FINITE = "the state is not finite"
 NON_FINITE_REMEDY = "check the input, lower optimizer.lr, or raise solver.steps if steps are fixed"
@@ -26,12 +26,11 @@ class Stepper:
     """One pass over one interval, in either direction.
 
     Attributes:
-        take: Takes one of the method's steps, perhaps compiled or checkpointed.
         steps: A fixed number of equal steps, or None for error control.
         first_step: The size to try first. Afterwards, the size that would have suited.
     """
 
-    method: Tableau | Rosenbrock
+    method: Method
     take: TakeStep
     control: Control
     steps: int | None
@@ -59,19 +58,21 @@ class Stepper:
         h, slope = (end - start) / self.steps, None
         for index in range(self.steps):
             self._check_budget(t := start + index * h, h)
-            state, slope, _, evaluations = self.take(ode, t, h, state, slope, False)
+            rule = self.method.rule(h, [h] * index)
+            state, slope, _, evaluations = self.take(rule, ode, t, h, state, slope, False)
             self.stats.nfe += evaluations
             yield t, h, state
 
     def _adaptive(self, ode: ODE, state: State, start: float, end: float) -> Iterator[Taken]:
-        order = self.method.control_order
+        pace = self.method.pace
         slope: State | None
         slope = ode.derivative(as_times([start], state[0])[0], state[: len(state) - ode.integrals])
         self.stats.nfe += 1 if self.first_step else 2
         size = self.first_step or self.control.first_step(
-            ode, start, end - start, state, slope, order
+            ode, start, end - start, state, slope, pace.order
         )
         t, ratio = start, 0.0
+        sizes: list[float] = []
         while t != end:
             # Equal steps to the end cost no more than full ones and a sliver, and err less.
             remaining = math.ceil(abs(end - t) / size * (1 - 1e-9))
@@ -79,16 +80,17 @@ class Stepper:
             self._check_budget(t, h)
             if abs(h) < 1e-12 * abs(end - start) or t + h == t:
                 raise self._underflow(t, h, ratio)
-            step = self.take(ode, t, h, state, slope, True)
+            step = self.take(self.method.rule(h, sizes), ode, t, h, state, slope, True)
             self.stats.nfe += step.evaluations
             ratio = self.control.ratio(step.error, state, step.state)
-            size = abs(h) * step_factor(ratio, order)
+            size = abs(h) * step_factor(ratio, pace)
             if not ratio <= 1:
                 self.stats.rejected += 1
                 continue
             size = max(size, abs(h))
             if t == start:
-                self.first_step = size
+                self.first_step, size = size, size * pace.ramp
+            sizes.append(h)
             yield t, h, step.state
             t, state, slope = end if remaining == 1 else t + h, step.state, step.slope
 

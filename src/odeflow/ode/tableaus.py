@@ -1,30 +1,18 @@
-"""Explicit Runge-Kutta methods as data, and the one step that runs them all."""
+"""Explicit methods as data, and the one step that runs them all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from odeflow.ode.method import Pace, Step
 from odeflow.ode.problem import ODE, State
 
-Weights = tuple[float, ...]
-# A compiled step gets its time and size as tensors.
+# A compiled step gets its time and size as tensors, and its weights too if they vary.
 Time = float | Tensor
-
-
-class Step(NamedTuple):
-    """A step's new state, the slope that the next step may start from, and its error estimate."""
-
-    state: State
-    slope: State | None
-    error: State
-    evaluations: int
-
-
-# Takes the ODE, t, h, the state, its slope if known, and whether to estimate the error.
-TakeStep = Callable[[ODE, float, float, State, State | None, bool], Step]
+Weights = tuple[Time, ...]
 
 
 @dataclass(frozen=True)
@@ -37,7 +25,7 @@ class Tableau:
         weights: The solution's weights.
         error_weights: The solution's weights less those of the embedded one; empty if none.
         control_order: The step size follows the error to the power -1 / control_order.
-        reuses_last: Whether the last slope serves as the next step's first.
+        memory: How many of the last slopes serve as the next step's first.
     """
 
     order: int
@@ -45,20 +33,26 @@ class Tableau:
     weights: Weights
     error_weights: Weights = ()
     control_order: int = 0
-    reuses_last: bool = False
+    memory: int = 0
 
     @property
     def adaptive(self) -> bool:
-        return bool(self.error_weights)
+        return len(self.error_weights) > 0
 
     @property
     def lagged(self) -> bool:
         """Whether the reused slope was taken elsewhere than at the new state, as in ah2."""
-        return self.reuses_last and self.weights[-1] != 0
+        return self.memory > 0 and not _is_zero(self.weights[-1])
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(self.control_order)
+
+    def rule(self, h: float, earlier: Sequence[float]) -> "Tableau":
+        return self
 
     def differentiated(self, steps: int) -> int:
-        """How many evaluations the result of this many steps depends on."""
-        used = len(self.weights) - self.reuses_last
+        used = len(self.weights) - self.memory
         return steps * used + self.lagged
 
     def step(
@@ -68,25 +62,35 @@ class Tableau:
         moving = state[: len(state) - ode.integrals]
         nodes = [*([] if slope else [0.0]), *map(sum, self.stages)]
         times = list(ode.moments(as_times([t + h * node for node in nodes], state[0])))
-        slopes = [slope or ode.derivative(times.pop(0), moving)]
-        ends_on_state, motion = self.reuses_last and not self.lagged, ode.motion or ode.derivative
+        known, size = slope or ode.derivative(times.pop(0), moving), len(state)
+        slopes = [known[index : index + size] for index in range(0, len(known), size)]
+        given = 0 if slope is None else len(slopes)
+        ends_on_state, motion = self.memory and not self.lagged, ode.motion or ode.derivative
         for time, row in zip(times, self.stages[: -1 if ends_on_state else None], strict=False):
             derivative = ode.derivative if self._weighs(len(slopes)) else motion
             slopes.append(derivative(time, advance(moving, h, row, slopes)))
         new_state = advance(state, h, self.weights, slopes)
-        given = 0 if slope is None else 1
         if not estimate:
-            return Step(new_state, slopes[-1] if self.lagged else None, (), len(slopes) - given)
+            kept = self._kept(slopes) if self.lagged else None
+            return Step(new_state, kept, (), len(slopes) - given)
         if ends_on_state:
             slopes.append(ode.derivative(times[-1], new_state[: len(moving)]))
         with torch.no_grad():
             zeros = tuple(torch.zeros_like(part) for part in state)
             error = advance(zeros, h, self.error_weights, slopes)
-        return Step(new_state, slopes[-1] if self.reuses_last else None, error, len(slopes) - given)
+        return Step(new_state, self._kept(slopes), error, len(slopes) - given)
+
+    def _kept(self, slopes: list[State]) -> State | None:
+        return sum(slopes[-self.memory :], ()) if self.memory else None
 
     def _weighs(self, stage: int) -> bool:
         """Whether the result uses this slope. If only later stages do, it needs no integrands."""
-        return bool(self.weights[stage] or (self.adaptive and self.error_weights[stage]))
+        rows = (self.weights, self.error_weights if self.adaptive else self.weights)
+        return not all(_is_zero(row[stage]) for row in rows)
+
+
+def _is_zero(weight: Time) -> bool:
+    return not isinstance(weight, Tensor) and weight == 0
 
 
 def as_times(times: Sequence[Any], like: Tensor) -> Tensor:
@@ -101,7 +105,7 @@ def advance(state: State, h: Time, weights: Weights, slopes: Sequence[State]) ->
     advanced: list[Tensor] = []
     for index, part in enumerate(state):
         for weight, slope in zip(weights, slopes, strict=False):
-            if not weight:
+            if _is_zero(weight):
                 continue
             if isinstance(h, Tensor):
                 part = part + (h * weight).to(part.dtype) * slope[index].to(part.dtype)
@@ -113,7 +117,7 @@ def advance(state: State, h: Time, weights: Weights, slopes: Sequence[State]) ->
 
 def _embedded_pair(order: int, stages: tuple[Weights, ...], error_weights: Weights) -> Tableau:
     """A first-same-as-last pair: its last stage is evaluated at the solution."""
-    return Tableau(order, stages, (*stages[-1], 0.0), error_weights, order, reuses_last=True)
+    return Tableau(order, stages, (*stages[-1], 0.0), error_weights, order, memory=1)
 
 
 # fmt: off
@@ -122,7 +126,7 @@ TABLEAUS = {
     "midpoint": Tableau(2, ((1 / 2,),), (0.0, 1.0)),
     "rk4": Tableau(4, ((1 / 2,), (0.0, 1 / 2), (0.0, 0.0, 1.0)), (1 / 6, 1 / 3, 1 / 3, 1 / 6)),
     # As the thesis ran it: the slope at the Euler point is reused, under dopri5's controller.
-    "ah2": Tableau(2, ((1.0,),), (1 / 2, 1 / 2), (1 / 2, -1 / 2), 5, reuses_last=True),
+    "ah2": Tableau(2, ((1.0,),), (1 / 2, 1 / 2), (1 / 2, -1 / 2), 5, memory=1),
     "bosh3": _embedded_pair(
         3,
         ((1 / 2,), (0.0, 3 / 4), (2 / 9, 1 / 3, 4 / 9)),

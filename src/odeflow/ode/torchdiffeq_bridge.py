@@ -30,7 +30,7 @@ def dopri8_tableau() -> Tableau:
     source = Dopri8Solver.tableau
     stages = tuple(tuple(row.tolist()) for row in source.beta)
     weights, error_weights = tuple(source.c_sol.tolist()), tuple(source.c_error.tolist())
-    return Tableau(8, stages, weights, error_weights, control_order=8, reuses_last=True)
+    return Tableau(8, stages, weights, error_weights, control_order=8, memory=1)
 
 
 def adjoint(

@@ -54,7 +54,7 @@ class ExponentialTolerance(_ToleranceSchedule):
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         done = min(1.0, trainer.global_step / self.warmup_steps) if self.warmup_steps else 1.0
         for part, final in self._given:
-            usual = LOW_ORDER_START if final.tableau.order <= 2 else HIGH_ORDER_START
+            usual = LOW_ORDER_START if final.scheme.order <= 2 else HIGH_ORDER_START
             rtol, atol = (
                 max(end, (start or usual) ** (1 - done) * end**done)
                 for start, end in ((self.start_rtol, final.rtol), (self.start_atol, final.atol))
