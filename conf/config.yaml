@@ -4,8 +4,8 @@ defaults:
   - model: cnf
   - data: 8gaussians
   - dynamics: auto
-  - solver: dopri5
-  - eval_solver: dopri5
+  - solver: auto
+  - eval_solver: auto
   - tolerance: constant
   - gradient: backprop
   - trace: auto

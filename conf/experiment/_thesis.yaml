@@ -1,6 +1,11 @@
 # @package _global_
 # What the thesis's experiments share. Each fills study.tolerances with, for each of its solvers and
 # setups, [final rtol, final atol, starting rtol, starting atol]. Other solvers get dopri5's.
+defaults:
+  - _self_
+  - override /solver: dopri5
+  - override /eval_solver: dopri5
+
 study:
   setup: first
   of_solver: ${oc.select:study.tolerances.${solver.method},${study.tolerances.dopri5}}

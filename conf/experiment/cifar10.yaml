@@ -10,4 +10,4 @@ dynamics: {hidden: [32]}
 solver: {steps: 1}
 data: {batch_size: 128, crop: 2, flip: true, val_share: 0.04}
 optimizer: {weight_decay: 0.1}
-trainer: {max_steps: 5500, val_check_interval: 1100}
+trainer: {max_steps: 8000, val_check_interval: 1600}

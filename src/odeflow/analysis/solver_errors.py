@@ -157,7 +157,7 @@ def search_solvers(
 
 
 def _ladders() -> Iterator[list[Solver]]:
-    for method in ("dopri5", "tsit5", "bosh3", "ah2"):
+    for method in ("adams", "dopri5", "tsit5", "bosh3", "ah2"):
         yield [Solver(method, 10.0**-digits, 10.0**-digits) for digits in range(1, 7)]
     for method in ("rk4", "midpoint", "euler"):
         yield [Solver(method, steps=2**power) for power in range(8)]

@@ -37,7 +37,7 @@ class CNF(Integrator):
 
     Args:
         field: A module called as `field(t, x)` or `field(t, x, context)`, or several to stack.
-        solver: The solver for training mode.
+        solver: The solver for training mode; by default `adams` at 1e-5.
         end_time: T, for each stacked field.
         trace: `exact`, `hutchinson`, or `auto`, which is exact where that costs no more.
         compile: Whether solves run through `torch.compile`; `auto` does where it will pay.
@@ -45,7 +45,7 @@ class CNF(Integrator):
         noise: The distribution of Hutchinson's probes, `rademacher` or `gaussian`.
         dim: The dimension, needed only to sample from a field that has no `dim` attribute.
 
-    >>> flow = CNF(MLPField(dim=2), solver=Solver("dopri5", rtol=1e-4, atol=1e-4))
+    >>> flow = CNF(MLPField(dim=2), solver=Solver("adams", rtol=1e-4, atol=1e-4))
     >>> loss = -flow.log_prob(torch.randn(100, 2)).mean()
     """
 
@@ -68,6 +68,7 @@ class CNF(Integrator):
             raise InputError("a CNF needs at least one field")
         # The compiler cannot differentiate twice, as a trace by autograd does.
         can_compile = all(isinstance(field, ClosedFormField) for field in fields)
+        solver = solver or Solver("adams")
         super().__init__(solver, eval_solver, end_time, len(fields), can_compile and compile)
         self.fields = fields
         self.trace = check_choice("trace", trace, TRACES)

@@ -99,7 +99,7 @@ class Solver:
     def tightened(self) -> "Solver":
         """A solver fit to report figures with, and no looser than this one."""
         rtol, atol = (min(value, TIGHT_TOLERANCE) for value in (self.rtol, self.atol))
-        method = "implicit" if self.method == "implicit" else "dopri5"
+        method = self.method if self.method in ("adams", "implicit") else "dopri5"
         return replace(self, method=method, rtol=rtol, atol=atol, steps=None, norm="row")
 
     def solve(

@@ -159,6 +159,9 @@ def _settle_objective(choices: _Choices) -> None:
 def _settle_solvers(choices: _Choices) -> None:
     config = choices.config
     for group in ("solver", "eval_solver"):
+        if config[group]["method"] == "auto":
+            # At the other models' loose tolerances, a solve is too short for adams to gain.
+            config[group]["method"] = "adams" if config["model"]["name"] == "cnf" else "dopri5"
         method = config[group]["method"]
         if Solver(method).adaptive:
             choices.drop([f"{group}.steps"], f"{group}={method}, which is adaptive")
