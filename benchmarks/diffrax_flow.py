@@ -20,7 +20,9 @@ ADJOINTS = {
 }
 
 
-def training_step(field: Any, exact: bool, adjoint: str) -> Callable[..., list[Tensor]]:
+def training_step(
+    field: Any, exact: bool, adjoint: str, method: str
+) -> Callable[..., list[Tensor]]:
     """Maps a tolerance and a batch to the log-densities and the flat gradient."""
     names = [name for name, _ in field.blocks[0].named_parameters()]
     weights = [[jnp.array(p.detach().numpy()) for p in b.parameters()] for b in field.blocks]
@@ -44,7 +46,7 @@ def training_step(field: Any, exact: bool, adjoint: str) -> Callable[..., list[T
         def loss(weights: Any) -> Any:
             z, log_det = diffrax.diffeqsolve(
                 diffrax.ODETerm(slopes),
-                diffrax.Dopri5(),
+                getattr(diffrax, method)(),
                 t0=0.0,
                 t1=1.0,
                 dt0=None,

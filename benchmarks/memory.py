@@ -14,7 +14,8 @@ STEPS = (4, 16, 64)
 
 def peak(gradient: str, steps: int) -> float:
     case = CASES["power"]
-    solve(case.ours(case.field(), gradient=gradient, steps=steps), "power", case.tolerance, 0)
+    call = case.ours(case.field(), method="dopri5", gradient=gradient, steps=steps)
+    solve(call, "power", case.tolerance, 0)
     return peak_megabytes()
 
 

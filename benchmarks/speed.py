@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from speed_cases import CASES, OURS, RECIPE, Call
+from speed_cases import CASES, COMPILED, OURS, RECIPE, Call
 from tables import print_header, print_row
 from torch import Tensor
 
@@ -37,6 +37,12 @@ def solve(call: Call, name: str, tolerance: float, seed: int) -> tuple[list[Tens
     torch.manual_seed(1)  # Fixes Hutchinson's probe.
     start = time.perf_counter()
     return call(tolerance, *batch), time.perf_counter() - start
+
+
+def settle(call: Call, name: str, tolerance: float) -> None:
+    """A warm start takes a few solves to settle, and may then take fewer steps."""
+    for seed in range(SETTLING_SOLVES):
+        solve(call, name, tolerance, OTHER_BATCH + seed)
 
 
 def errors(result: list[Tensor], truth: list[Tensor]) -> list[float]:
@@ -76,13 +82,12 @@ def calibrate(name: str, label: str, prepared: dict, earlier: dict[str, dict]) -
     if "compiled" in label or "diffrax" in label:
         first, second = (solve(call, name, 100 * usual, OTHER_BATCH)[1] for _ in range(2))
         found["compile"] = first - second
-    if "compiled" in label:
+    if label == COMPILED:
         return earlier[OURS] | found
     rung, passed, failed = 0, -math.inf, math.inf
     for _ in range(MAX_TRIALS):
-        # A warm start takes a few solves to settle, and may then take fewer steps.
-        for seed in range(SETTLING_SOLVES if label == OURS else 0):
-            solve(call, name, usual * RUNG**rung, OTHER_BATCH + seed)
+        if "odeflow" in label:
+            settle(call, name, usual * RUNG**rung)
         result, seconds = solve(call, name, usual * RUNG**rung, CHECKED_BATCH)
         pairs = zip(errors(result, prepared["truth"]), earlier[RECIPE]["errors"], strict=True)
         excess = max(error / allowed for error, allowed in pairs)
@@ -98,7 +103,9 @@ def calibrate(name: str, label: str, prepared: dict, earlier: dict[str, dict]) -
 def measure(name: str, label: str, prepared: dict, settings: dict) -> dict[str, Any]:
     call, tolerance = contender(name, label, prepared), settings["tolerance"]
     seconds = settings["seconds"]
-    if seconds < 5 or "compile" in settings or label == OURS:
+    if "odeflow" in label:
+        settle(call, name, tolerance)
+    elif seconds < 5 or "compile" in settings:
         solve(call, name, tolerance, OTHER_BATCH)
     repeats = 1 if seconds > 40 else max(3, min(round(SECONDS_OF_TIMING / seconds), 30))
     times = [solve(call, name, tolerance, 20_000 + n)[1] for n in range(repeats - 1)]

@@ -15,7 +15,7 @@ from odeflow.memory import keep_freed_memory
 
 # Takes a tolerance and a batch's tensors. Gives the value and, in training, the flat gradient.
 Call = Callable[..., list[Tensor]]
-RECIPE, OURS = "recipe", "odeflow, eager"
+RECIPE, OURS, COMPILED = "recipe", "odeflow, eager", "odeflow, compiled"
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,15 @@ class FlowCase:
                 "zuko": partial(self._recipe, by_zuko),
                 "diffrax, checkpoint": partial(self._diffrax, "checkpoint"),
                 "diffrax, backsolve": partial(self._diffrax, "backsolve"),
+                "diffrax, checkpoint, tsit5": partial(self._diffrax, "checkpoint", method="Tsit5"),
+                "odeflow, compiled, dopri5": partial(self.ours, compile=True, method="dopri5"),
             }
-        return found | {OURS: self.ours, "odeflow, compiled": partial(self.ours, compile=True)}
+        return found | {OURS: self.ours, COMPILED: partial(self.ours, compile=True)}
 
     def ours(self, field: Any, compile: bool = False, **options: Any) -> Call:
         flow = odeflow.CNF(field, trace=self.trace, compile=compile)
+        # Each model's default.
+        options.setdefault("method", "dopri5" if self.rank else "adams")
 
         def value(tolerance: float, *batch: Tensor) -> Tensor:
             flow.solver = odeflow.Solver(rtol=tolerance, atol=tolerance, **options)
@@ -83,10 +87,10 @@ class FlowCase:
         keep_freed_memory()
         return self._recipe(by_adjoint, field)
 
-    def _diffrax(self, adjoint: str, field: Any) -> Call:
+    def _diffrax(self, adjoint: str, field: Any, method: str = "Dopri5") -> Call:
         from diffrax_flow import training_step
 
-        return training_step(field, self.trace == "exact", adjoint)
+        return training_step(field, self.trace == "exact", adjoint, method)
 
     def _call(self, value: Callable[..., Tensor], field: nn.Module) -> Call:
         if self.work == "training":
@@ -127,7 +131,7 @@ class BlockCase:
         return {
             RECIPE: lambda field: self._call(RecipeBlock(field).features, field),
             OURS: self.ours,
-            "odeflow, compiled": partial(self.ours, compile=True),
+            COMPILED: partial(self.ours, compile=True),
         }
 
     def ours(self, field: Any, compile: bool = False, **options: Any) -> Call:
@@ -164,6 +168,8 @@ CASES: dict[str, FlowCase | BlockCase] = {
     **_SHAPES,
     "wide": FlowCase(16, (256, 256), "softplus", 256),
     "deep": FlowCase(10, (128, 128, 128, 128), "tanh", 64),
+    "narrow": FlowCase(3, (32, 32), "tanh", 512),
+    "medium": FlowCase(21, (320, 320, 320), "softplus", 400),
     "miniboone_density": replace(_SHAPES["miniboone"], trace="exact", work="density"),
     **{f"{name}_sampling": replace(case, work="sampling") for name, case in _SHAPES.items()},
     "classifier": BlockCase((64, 8, 8), (32,), (3, 3), "silu", 128),

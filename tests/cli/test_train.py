@@ -66,7 +66,7 @@ def test_each_posterior_and_likelihood_trains(images, settings):
     [
         ("solver.rtoll=1", "did you mean solver.rtol"),
         ("trainer.max_step=1", "did you mean trainer.max_steps"),
-        ("solver=dopri", "there is no solver=dopri; choose from ah2"),
+        ("solver=dopri", "there is no solver=dopri; choose from adams, ah2"),
         ("solver=euler solver.rtol=1e-3", "solver.rtol does not apply to solver=euler"),
         ("solver.steps=3", "solver.steps does not apply"),
         (

@@ -6,6 +6,7 @@ from odeflow import ConvField, InputError, MLPField, ResidualField
 from odeflow.dynamics.amortised import AmortisedField
 from odeflow.dynamics.blocks import BLOCKS
 from odeflow.dynamics.divergence_free import DivergenceFreeField
+from odeflow.dynamics.mixture import MixtureField
 from odeflow.dynamics.universal import UniversalField
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -28,9 +29,15 @@ FIELDS = {
     "context": lambda: MLPField(DIM, (6, 4), context_dim=2),
     "residual": lambda: ResidualField(DIM, (8, 8)),
     "residual-context": lambda: ResidualField(DIM, (8, 8), context_dim=2),
+    "mixture": lambda: MixtureField.of(torch.ones(4), torch.randn(4, DIM), covariances(4)),
     "universal": lambda: UniversalField(DIM, (4,)),
     "divergence_free": lambda: DivergenceFreeField(DIM, (8,), context_dim=2),
 }
+
+
+def covariances(count):
+    factors = torch.randn(count, DIM, DIM)
+    return factors @ factors.mT
 
 
 def scrambled(make):

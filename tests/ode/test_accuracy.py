@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from scipy.integrate import solve_ivp
@@ -104,6 +105,12 @@ def test_the_implicit_method_solves_a_stiff_problem_ten_times_cheaper():
 def test_the_implicit_method_is_l_stable():
     end = solve(Solver("implicit", steps=1), lambda t, y: -1e6 * y, torch.ones(1, 1)).state[0]
     assert abs(end) < 1e-4
+
+
+def test_a_tolerance_may_come_from_numpy():
+    tolerance = np.logspace(-6, -3, 4)[0]
+    end = solve(Solver(rtol=tolerance, atol=tolerance), lambda t, y: y, torch.ones(1, 1)).state[0]
+    assert float(end) == pytest.approx(math.e)
 
 
 def test_autocast_does_not_reach_a_tight_solve():

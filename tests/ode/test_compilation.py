@@ -61,12 +61,24 @@ def test_every_gradient_method_runs_on_a_traced_field(graphs, gradient):
     assert graphs
 
 
+@pytest.mark.parametrize("steps", [None, 3])
+def test_a_traced_multistep_method_gives_the_eager_result(graphs, steps):
+    solver = Solver("adams", 1e-5, 1e-5, steps=steps)
+    assert_compiling_changes_nothing(
+        lambda mode: CNF(MLPField(2, (4,)), solver, compile=mode), torch.randn(5, 2)
+    )
+    assert graphs
+
+
+@pytest.mark.parametrize("method", ["bosh3", "adams"])
 @pytest.mark.parametrize("small_units", [0, 10**9], ids=["field", "whole step"])
-def test_neither_the_tolerance_nor_the_batch_size_compiles_again(graphs, monkeypatch, small_units):
+def test_neither_the_tolerance_nor_the_batch_size_compiles_again(
+    graphs, monkeypatch, small_units, method
+):
     monkeypatch.setattr(problem, "SMALL_UNITS", small_units)
     flow, counts = CNF(MLPField(3, (64,), context_dim=2), trace="hutchinson", compile=True), []
     for rows, tolerance in [(7, 1e-2), (7, 1e-4), (12, 1e-3), (20_000, 1e-2)]:
-        flow.solver = Solver("bosh3", tolerance, tolerance)
+        flow.solver = Solver(method, tolerance, tolerance)
         flow.log_prob(torch.randn(rows, 3), torch.randn(rows, 2)).sum().backward()
         counts.append(len(graphs))
     assert counts == [1] * 4

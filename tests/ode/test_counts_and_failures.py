@@ -52,7 +52,7 @@ def test_counters_match_an_independent_count(method, gradient):
     assert stats.nbe == field.differentiated > 0
 
 
-@pytest.mark.parametrize(("method", "per_step"), [("dopri5", 6), ("ah2", 1)])
+@pytest.mark.parametrize(("method", "per_step"), [("dopri5", 6), ("ah2", 1), ("adams", 4)])
 def test_nfe_follows_the_thesis_formula(method, per_step):
     stats = Solver(method, 1e-3, 1e-3).solve(ODE(Counted()), (torch.ones(2, 1),), 0, 1).stats
     assert stats.nfe == 2 + per_step * (stats.accepted + stats.rejected)
@@ -68,7 +68,7 @@ def test_training_starts_from_the_last_step_size_and_evaluation_does_not():
 
 
 @pytest.mark.parametrize("gradient", GRADIENTS)
-@pytest.mark.parametrize("method", ["euler", "ah2", "dopri5", "dopri8"])
+@pytest.mark.parametrize("method", ["euler", "ah2", "adams", "dopri5", "dopri8"])
 def test_nan_in_the_last_integral_alone_is_caught_with_its_time(method, gradient):
     ode = ODE(lambda t, state: (-state[0], (0.5 - t).sqrt().expand(2)), integrals=1)
     state = (torch.ones(2, requires_grad=True), torch.zeros(2))
@@ -141,7 +141,7 @@ class Waits(TorchFunctionMode):
 
 
 @pytest.mark.parametrize("gradient", ["backprop", "checkpoint"])
-@pytest.mark.parametrize("method", ["rk4", "dopri5", "ah2", "implicit"])
+@pytest.mark.parametrize("method", ["rk4", "dopri5", "ah2", "adams", "implicit"])
 @pytest.mark.parametrize("field", [MLPField(3), ResidualField(3), ConvField(3, (4,))])
 def test_a_fixed_step_never_waits_for_the_device_and_an_adaptive_one_once(field, method, gradient):
     is_conv, solver = isinstance(field, ConvField), Solver(method, 1e-3, 1e-3, gradient)

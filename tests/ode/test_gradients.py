@@ -104,7 +104,7 @@ def test_how_many_states_a_step_keeps(gradient, kept):
     assert held(8) - held(3) == 5 * kept
 
 
-@pytest.mark.parametrize("method", ["dopri5", "ah2", "rk4"])
+@pytest.mark.parametrize("method", ["dopri5", "ah2", "adams", "rk4"])
 def test_backprop_checkpoints_past_its_memory_and_keeps_its_gradient(method):
     fields, x = [MLPField(2, (64, 64)) for _ in range(2)], torch.randn(800, 2)
 

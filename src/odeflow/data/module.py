@@ -69,10 +69,14 @@ class DataModule(LightningDataModule):
         steps = self.epoch_steps or math.ceil(len(self.splits.train.x) / rows_per_step)
         return Loader(steps, self._next_batch)
 
-    def val_dataloader(self) -> Loader:
+    def validation_rows(self) -> Rows:
         rows = self.splits.val
         if len(rows.x) > self.val_rows:
             rows = rows.take(np.random.default_rng(0).permutation(len(rows.x))[: self.val_rows])
+        return rows
+
+    def val_dataloader(self) -> Loader:
+        rows = self.validation_rows()
         return Loader(1, lambda: rows)
 
     def test_dataloader(self) -> Loader:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from odeflow.dynamics.mixture import MixtureField
 from odeflow.errors import InputError, check_positive
 from odeflow.flows.cnf import CNF
 from odeflow.flows.columns import ColumnTransform
@@ -62,6 +63,12 @@ class DensityModel(Model):
         order = torch.rand(offsets, transform.dim, generator=torch.Generator().manual_seed(0))
         self.register_buffer("cell_offsets", (order.argsort(0) + 0.5) / offsets, persistent=False)
 
+    @property
+    def mixture(self) -> MixtureField | None:
+        """The field, if it is a mixture's. Scores and samples then need no solve."""
+        field = self.flow.fields[0] if isinstance(self.flow, CNF) else None
+        return field if isinstance(field, MixtureField) else None
+
     def fit(self, x: Tensor, y: Tensor | None = None) -> None:
         self.transform.fit(x[:, self.varying], y)
         if self.context is not None and y is not None:
@@ -113,10 +120,13 @@ class DensityModel(Model):
 
     def _log_prob_at(self, x: Tensor, y: Tensor | None, offsets: Tensor) -> Tensor:
         z, context, log_jacobian = self.to_flow(x, y, offsets)
+        if self.mixture is not None:
+            return self.mixture.log_prob(z) + log_jacobian
         return self.flow.log_prob(z, context) + log_jacobian
 
     def _decode(self, noise: Tensor, y: Tensor | None) -> Tensor:
-        z = self.flow.decode(noise, self._encode_context(y))
+        context, mixture = self._encode_context(y), self.mixture
+        z = self.flow.decode(noise, context) if mixture is None else mixture.draw(noise)
         rows = self.constants.repeat(len(noise), 1)
         rows[:, self.varying] = self.transform.inverse(z)
         return rows

@@ -107,10 +107,10 @@ def advance(state: State, h: Time, weights: Weights, slopes: Sequence[State]) ->
         for weight, slope in zip(weights, slopes, strict=False):
             if _is_zero(weight):
                 continue
-            if isinstance(h, Tensor):
-                part = part + (h * weight).to(part.dtype) * slope[index].to(part.dtype)
+            if isinstance(size := h * weight, Tensor):
+                part = part + size.to(part.dtype) * slope[index].to(part.dtype)
             else:
-                part = part.add(slope[index], alpha=h * weight)
+                part = part.add(slope[index], alpha=size)
         advanced.append(part)
     return tuple(advanced)
 

@@ -11,6 +11,7 @@ from odeflow.dynamics.blocks import BLOCKS
 from odeflow.dynamics.conv import ConvField
 from odeflow.dynamics.divergence_free import DivergenceFreeField
 from odeflow.dynamics.evolving import EvolvingField
+from odeflow.dynamics.mixture import MixtureField
 from odeflow.dynamics.mlp import MLPField
 from odeflow.dynamics.residual import ResidualField
 from odeflow.dynamics.universal import UniversalField
@@ -37,6 +38,7 @@ FIELDS: dict[str, type[nn.Module]] = {
     "universal": UniversalField,
     "divergence_free": DivergenceFreeField,
     "conv": ConvField,
+    "mixture": MixtureField,
 }
 EVOLUTION_KEYS = ("version", "kernel", "rate", "penalty")
 POSTERIORS = ("gaussian", "planar", "iaf", "cnf")

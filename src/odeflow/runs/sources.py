@@ -19,6 +19,7 @@ SOURCES = {
 }
 # Keys of the data group that concern batches and not the source.
 LOADER_KEYS = ("batch_size", "crop", "flip")
+TABLE_DATA = ("table", "power", "miniboone")
 IMAGE_DATA = ("images", "mnist", "cifar10", "frey")
 
 

@@ -1,6 +1,7 @@
 """One training run, from resolved settings to a finished folder."""
 
 import logging
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,6 +27,7 @@ from odeflow.training.callbacks.progress import Progress
 from odeflow.training.callbacks.run_state import RunCheckpoints
 from odeflow.training.devices import accelerator, launched_rank
 from odeflow.training.history import HistoryLogger
+from odeflow.training.mixture_trial import try_mixture
 from odeflow.training.task import Task, TrainingError
 from odeflow.training.tracking import publish, tracked
 from odeflow.training.trainer import build_callbacks, build_task, build_trainer, check_trainer
@@ -92,10 +94,15 @@ class Run:
             raise TrainingError("no validation gave a finite figure: lower optimizer.lr")
         if progress.skipped >= self.counter.totals["steps"]:
             raise TrainingError("every batch failed; the warnings above give the cause")
+        figure, summary = progress.best, self.counter.summary()
+        if self.config["model"].get("try_mixture"):
+            rows, start = (self.splits.train.x, self.data.validation_rows().x), time.perf_counter()
+            figure = try_mixture(self.folder.best, *rows, figure, self.config["seed"])
+            summary["train/seconds"] += time.perf_counter() - start
         model = StoredRun.open(self.folder.best).build(self.device)
         log.info("testing the weights of step %d", progress.best_step)
-        metrics = measure_test_set(model, self.splits.test) | self.counter.summary()
-        metrics |= {f"val/{model.figure}": progress.best, "train/skipped": progress.skipped}
+        metrics = measure_test_set(model, self.splits.test) | summary
+        metrics |= {f"val/{model.figure}": figure, "train/skipped": progress.skipped}
         metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
         plots = self._plot(model) if self.config["trainer"]["plots"] else {}
         if tracker:

@@ -13,13 +13,13 @@ from odeflow.ode import Solver
 from odeflow.runs.assembly import FIELDS, POSTERIORS, family_of
 from odeflow.runs.checkpoints import Config
 from odeflow.runs.plugins import accepted_keys
-from odeflow.runs.sources import IMAGE_DATA, LOADER_KEYS, source_class
+from odeflow.runs.sources import IMAGE_DATA, LOADER_KEYS, TABLE_DATA, source_class
 
 SOLVER_GROUPS = ("solver", "tolerance", "gradient", "trace")
 CLASSIFIER_DYNAMICS = ("conv", "evolving")
 BASELINE_KEYS = "transform dequantise offsets transforms hidden"
 MODEL_KEYS = {
-    "cnf": "transform dequantise offsets flows end_time compile",
+    "cnf": "transform dequantise offsets flows end_time compile try_mixture",
     "node": "augment stem tail standardise label_smoothing end_time compile",
     "resnet": "augment stem tail standardise label_smoothing",
     "vae": "posterior flows rank end_time compile latent networks width dropout detail "
@@ -65,6 +65,7 @@ def settle_choices(composed: Config, typed: set[str]) -> Config:
     is_continuous = model["name"] in ("cnf", "node") or model.get("posterior") == "cnf"
     if model["name"] == "cnf":
         _settle_objective(choices)
+        _settle_mixture(choices)
     else:
         if config["objective"]["name"] != "likelihood" or len(choices.typed_under("objective")) > 1:
             choices.refuse(["objective"], named)
@@ -154,6 +155,23 @@ def _settle_objective(choices: _Choices) -> None:
         choices.refuse(SOLVER_GROUPS, reason)
         choices.drop([*penalties, "tolerance", "trainer.max_evaluations"], reason)
         config["trainer"]["max_evaluations"] = None
+
+
+def _settle_mixture(choices: _Choices) -> None:
+    config = choices.config
+    model, data = config["model"], config["data"]
+    is_plain = model["end_time"] == 1 and model["transform"] in ("auto", "quantile")
+    is_matched = config["objective"]["name"] == "flow_matching"
+    if not (is_plain and is_matched and data.get("name") in TABLE_DATA) or data.get("context"):
+        if model["try_mixture"] is True:
+            raise InputError(
+                "model.try_mixture applies only to flow matching on a table with no context, "
+                "model.transform=quantile and model.end_time=1"
+            )
+        model["try_mixture"] = False
+    # Whoever chooses a field or a solver wants the figures of that one.
+    elif model["try_mixture"] == "auto" and choices.typed_under("dynamics", "eval_solver"):
+        model["try_mixture"] = False
 
 
 def _settle_solvers(choices: _Choices) -> None:

@@ -9,6 +9,7 @@ from odeflow.flows.flow_matching import TIME_POWER
 from odeflow.ode.solver import TIGHT_TOLERANCE
 from odeflow.runs.assembly import family_of
 from odeflow.runs.checkpoints import Config
+from odeflow.runs.sources import TABLE_DATA
 from odeflow.training.devices import fastest_precision
 
 Defaults = dict[str, Any]
@@ -62,7 +63,7 @@ def _steps(config: Config, default: int) -> int:
 
 def _density(config: Config, splits: Splits) -> Defaults:
     rows, dim = splits.train.x.shape
-    is_table = config["data"].get("name") in ("table", "power", "miniboone", None)
+    is_table = config["data"].get("name") in (*TABLE_DATA, None)
     shared: Defaults = {
         "model.transform": "quantile" if is_table else "standardise",
         "optimizer.clip": 1.0,
@@ -82,6 +83,8 @@ def _density(config: Config, splits: Splits) -> Defaults:
     shared |= {
         "dynamics.hidden": shapes.get(config["dynamics"].get("name"), [2 * width] * 2),
         "dynamics.activation": "silu",
+        # With fewer rows or more columns, a mixture cannot afford the components that it needs.
+        "model.try_mixture": rows >= 5_000 and dim <= 12,
         "optimizer.name": "soap",
         "optimizer.lr": 1e-2,
         "optimizer.weight_decay": round(min(0.3, max(0.01, 800 / rows - 0.04)), 2),
