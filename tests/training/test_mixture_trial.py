@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +63,35 @@ def test_a_run_stopped_after_the_trial_resumes_to_the_same_figures(won, odeflow_
 def test_evaluate_repeats_the_figure_and_refuses_a_solver(won, odeflow_command):
     assert f"{metrics(won)['test/nll']:.4f}" in odeflow_command.succeeds("evaluate", won).out
     assert "needs no solve" in odeflow_command.refuses("evaluate", won, "solver=rk4")
+    sample = ["sample", won, "-n", 1, "-o", "new.csv", "eval_solver=rk4"]
+    assert "needs no solve" in odeflow_command.refuses(*sample)
+    assert "solves no ODE" in odeflow_command.succeeds("diagnose", won).out
+
+
+def test_the_metrics_and_a_report_say_that_the_network_lost(won, odeflow_command):
+    assert metrics(won)["val/network_nll"] > metrics(won)["val/nll"]
+    shutil.copytree(won, "sweep/0")
+    Path("sweep/0/job.json").write_text('{"overrides": []}')
+    assert "mixture in place" in odeflow_command.succeeds("report", "sweep").out
+
+
+def test_a_copied_integer_column_does_not_flatter_the_mixture():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(4, 2_000)
+    np.save("rows.npy", rows := np.column_stack([counts, counts, rng.normal(size=2_000)]))
+    run = train("run", "data=table", "data.path=rows.npy", "model.try_mixture=true")
+    model, x = odeflow.load(run).model, torch.tensor(rows[:100])
+    z, _, log_jacobian = model.to_flow(x.repeat(500, 1), None)
+    by_chance = (model.mixture.log_prob(z) + log_jacobian).view(500, -1).exp().mean(0).log()
+    assert abs((model.log_prob(x) - by_chance).mean()) < 0.03
+
+
+def test_a_field_chosen_in_a_preset_is_not_replaced(clusters):
+    Path("own/experiment").mkdir(parents=True)
+    preset = "# @package _global_\ndefaults:\n  - override /dynamics: concat\n"
+    Path("own/experiment/mine.yaml").write_text(preset)
+    run = train("run", *clusters[0], "experiment=mine", "--config-dir", "own")
+    assert field_name(run) == "concat"
 
 
 def test_the_network_is_kept_on_a_smooth_table():
@@ -71,7 +101,8 @@ def test_the_network_is_kept_on_a_smooth_table():
 
 
 @pytest.mark.parametrize(
-    "choice", ["dynamics=residual", "eval_solver=dopri5", "model.try_mixture=false"]
+    "choice",
+    ["dynamics=residual", "eval_solver=dopri5", "optimizer.lr=1e-3", "model.try_mixture=false"],
 )
 def test_a_chosen_field_or_solver_is_not_replaced(clusters, choice, monkeypatch):
     monkeypatch.delattr(mixture_trial, "fit_mixture")

@@ -22,6 +22,8 @@ def device() -> str:
 
 def open_run(path: Path, values: dict[str, Any]) -> StoredRun:
     run = StoredRun.open(path)
+    if run.is_mixture and any(key.startswith("eval_solver") for key in values):
+        raise InputError("a solver does not apply to this run, whose mixture needs no solve")
     return replace(run, record=with_overrides(run.record, values))
 
 

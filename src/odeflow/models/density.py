@@ -59,9 +59,10 @@ class DensityModel(Model):
         self.varying = [index for index, value in enumerate(constants) if value is None]
         values = torch.tensor([value or 0.0 for value in constants], dtype=torch.float64)
         self.register_buffer("constants", values, persistent=False)
-        # A Latin hypercube: each column's cell is sampled once in each of its equal parts.
-        order = torch.rand(offsets, transform.dim, generator=torch.Generator().manual_seed(0))
-        self.register_buffer("cell_offsets", (order.argsort(0) + 0.5) / offsets, persistent=False)
+        # Each column's cell is sampled once in each of its equal parts, in Sobol's even order.
+        points = torch.quasirandom.SobolEngine(transform.dim, scramble=True, seed=0).draw(offsets)
+        ranks = points.argsort(0).argsort(0)
+        self.register_buffer("cell_offsets", (ranks + 0.5) / offsets, persistent=False)
 
     @property
     def mixture(self) -> MixtureField | None:

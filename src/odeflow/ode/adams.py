@@ -23,9 +23,11 @@ REACHES = np.array([MEMORY - 1, MEMORY])
 EVEN_NODES = np.linspace(0, 1, MEMORY)
 # The first points have few slopes behind them, so they lie closer.
 FIRST_NODES = np.array([0.0, 0.1, 0.3, 0.6, 1.0])
-# The share of the last correction that counts as a step's error. With it a tolerance gives smooth
-# fields about the accuracy that it does under dopri5, or more.
-ERROR_SHARE = 0.005
+# The share of the last correction that counts as a step's error. With it a tolerance gives a
+# flow about the accuracy that it does under dopri5, or more.
+ERROR_SHARE = 0.02
+# The first step also errs at its early points, which its last correction shows only faintly.
+FIRST_ERROR_SHARE = 0.06
 # Three nodes integrate the corrector's quintic exactly.
 _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(3)
 
@@ -56,12 +58,19 @@ def _tableau(past: tuple[float, ...], nodes: tuple[float, ...]) -> Tableau:
     used = np.stack([ages > 0, ages >= 0]) & (ages <= REACHES[:, None, None, None])
     predictors, correctors = _quadratures(times, times[points - 1], times[points], used).mean(0)
     corrected = correctors.cumsum(0)
-    predicted = (corrected - correctors + predictors).tolist()
+    if not past:
+        # The first corrections had too few slopes, so each point starts again from 0 with all.
+        corrected = _quadratures(times, np.zeros(POINTS), times[points], ages >= 0)
+    predicted = np.vstack([np.zeros(len(times)), corrected[:-1]]) + predictors
     return Tableau(
         Adams.order,
-        tuple(tuple(row[:point]) for row, point in zip(predicted, points, strict=True)),
+        tuple(tuple(row[:point].tolist()) for row, point in zip(predicted, points, strict=True)),
         tuple(corrected[-1].tolist()),
-        tuple((ERROR_SHARE * (correctors[-1] - predictors[-1])).tolist()),
+        tuple(
+            (
+                (ERROR_SHARE if past else FIRST_ERROR_SHARE) * (corrected[-1] - predicted[-1])
+            ).tolist()
+        ),
         memory=MEMORY,
     )
 

@@ -1,6 +1,7 @@
 """The part of a model that knows which solver is due."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -87,7 +88,7 @@ class Integrator(nn.Module):
             solution = solver.solve(ode, state, *span, first_step, compiled=compiled)
         except SolverError as error:
             if not self.training:
-                error.remedy = error.remedy.replace("solver.", "eval_solver.")
+                error.remedy = re.sub(r"\bsolver(?=[.=])", "eval_solver", error.remedy)
             raise
         self.compilation.count(ode, state, solution.stats.nfe)
         return solution

@@ -100,7 +100,8 @@ class Stepper:
                 f"the budget of {self.max_evaluations} evaluations is spent",
                 t,
                 h,
-                "raise solver.max_evaluations, or loosen solver.rtol and solver.atol",
+                "raise solver.max_evaluations, or loosen solver.rtol and solver.atol; "
+                "on a stiff field solver=dopri5 needs fewer than adams, and implicit fewer still",
             )
 
     @staticmethod

@@ -33,6 +33,11 @@ class StoredRun:
         weights = {name.removeprefix("model."): value for name, value in stored}
         return cls(folder, Record.of(checkpoint), weights, checkpoint["global_step"])
 
+    @property
+    def is_mixture(self) -> bool:
+        """Whether a mixture replaced the network, so that no figure comes from a solve."""
+        return self.record.config.get("dynamics", {}).get("name") == "mixture"
+
     def build(self, device: str | torch.device = "cpu") -> Model:
         """The model, in evaluation mode."""
         with seeded(0):

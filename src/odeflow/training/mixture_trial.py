@@ -8,6 +8,7 @@ import copy
 import logging
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 from odeflow.dynamics.mixture import MixtureField
 from odeflow.flows.cnf import CNF
 from odeflow.flows.gaussian_mixture import fit_mixture
-from odeflow.models.density import DensityModel
+from odeflow.models.density import DensityModel, FlowInput
 from odeflow.ode import solving_with
 from odeflow.randomness import seeded
 from odeflow.runs.checkpoints import Record, read_checkpoint, write_checkpoint
@@ -30,53 +31,66 @@ MAX_ROWS = 60_000
 DRAWS = 8
 # The mixture must win by this many standard errors of the paired difference.
 MARGIN = 2.0
+# A mixture can be sharp within a rounded row's cell, where a few points would misjudge it.
+OFFSETS = 64
+ROWS_PER_CHUNK = 1_024
 
 
 @torch.no_grad()
-def try_mixture(best: Path, train: Tensor, val: Tensor, figure: float, seed: int) -> float:
-    """Rewrite the checkpoint if the mixture wins, and give the validation NLL of what it holds.
+def try_mixture(
+    best: Path, train: Tensor, val: Tensor, figure: float, seed: int
+) -> dict[str, float]:
+    """Rewrite the checkpoint if the mixture wins, and give the metrics that this changes.
 
     Args:
         figure: The network's validation NLL.
     """
     model = StoredRun.open(best).build()
-    assert isinstance(model, DensityModel) and isinstance(model.flow, CNF)
-    with seeded(seed):
-        mixture, losses = _best_mixture(model, train, val)
-    # A run that is resumed after this trial has the mixture already.
-    if model.mixture is not None:
-        return float(losses.mean())
-    if not losses.mean() < figure:
-        return figure
-    with seeded(0), solving_with(model, replace(model.flow.eval_solver, norm="batch")):
-        gains = model.losses(val, None) - losses
-    if not gains.mean() > MARGIN * gains.std() / math.sqrt(len(gains)):
-        return figure
-    log.info(
-        "a mixture of %d Gaussians validates %.2f nats better than the network, and replaces it",
-        mixture.components,
-        gains.mean(),
-    )
-    _store(best, model, mixture)
-    return float(losses.mean())
+    assert isinstance(model, DensityModel)
+    with seeded(0):
+        points = model.to_flow(val, None)
+    # A run that is resumed after this trial has its mixture already.
+    if (mixture := model.mixture) is None:
+        with seeded(seed):
+            mixture = _best_mixture(model, train, points)
+        if not (_nll(mixture, points) < figure and _wins_clearly(mixture, model, points.z)):
+            return {}
+        _store(best, model, mixture)
+    nll, count = _nll(mixture, points), mixture.components
+    log.info("a mixture of %d Gaussians replaces the network: val/nll %.4f", count, nll)
+    return {"val/nll": nll, "val/network_nll": figure, "mixture/components": count}
 
 
-def _best_mixture(model: DensityModel, train: Tensor, val: Tensor) -> tuple[MixtureField, Tensor]:
-    """Grow the mixture while that helps. Also gives each validation row's loss."""
+def _log_probs(mixture: MixtureField, z: Tensor) -> Tensor:
+    return torch.cat([mixture.log_prob(chunk) for chunk in z.split(ROWS_PER_CHUNK)])
+
+
+def _nll(mixture: MixtureField, points: FlowInput) -> float:
+    return -float((_log_probs(mixture, points.z) + points.log_jacobian).mean())
+
+
+def _best_mixture(model: DensityModel, train: Tensor, val: FlowInput) -> MixtureField:
+    """Grow the mixture while that helps on the validation rows."""
     train = train[torch.randperm(len(train))[:MAX_ROWS]]
     draws = [model.to_flow(train, None).z for _ in range(DRAWS)]
-    with seeded(0):
-        z, _, log_jacobian = model.to_flow(val, None)
-    found: list[tuple[MixtureField, Tensor]] = []
-    for size in SIZES:
-        if found and size * MIN_ROWS_PER_COMPONENT > len(train):
+    best = fit_mixture(draws, SIZES[0])
+    for size in SIZES[1:]:
+        if size * MIN_ROWS_PER_COMPONENT > len(train):
             break
-        mixture = fit_mixture(draws, size)
-        losses = -mixture.log_prob(z) - log_jacobian
-        if found and not losses.mean() < found[-1][1].mean():
+        larger = fit_mixture(draws, size)
+        if not _nll(larger, val) < _nll(best, val):
             break
-        found.append((mixture, losses))
-    return found[-1]
+        best = larger
+    return best
+
+
+def _wins_clearly(mixture: MixtureField, model: DensityModel, z: Tensor) -> bool:
+    flow = model.flow
+    assert isinstance(flow, CNF)
+    with seeded(0), solving_with(flow, replace(flow.eval_solver, norm="batch")):
+        network = model.in_chunks(partial(flow.log_prob, trace="auto"), ROWS_PER_CHUNK, z)
+    gains = _log_probs(mixture, z) - network
+    return bool(gains.mean() > MARGIN * gains.std() / math.sqrt(len(gains)))
 
 
 def _store(path: Path, model: DensityModel, field: MixtureField) -> None:
@@ -84,6 +98,7 @@ def _store(path: Path, model: DensityModel, field: MixtureField) -> None:
     record = Record.of(checkpoint)
     config = copy.deepcopy(record.config)
     config["dynamics"] = {"name": "mixture", "components": field.components}
+    config["model"]["offsets"] = max(config["model"]["offsets"], OFFSETS)
     replace(record, config=config).add_to(checkpoint)
     model.flow.set_submodule("fields.0", field)
     checkpoint["state_dict"] = model.state_dict(prefix="model.")

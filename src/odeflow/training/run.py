@@ -94,15 +94,15 @@ class Run:
             raise TrainingError("no validation gave a finite figure: lower optimizer.lr")
         if progress.skipped >= self.counter.totals["steps"]:
             raise TrainingError("every batch failed; the warnings above give the cause")
-        figure, summary = progress.best, self.counter.summary()
+        summary = self.counter.summary() | {"train/skipped": progress.skipped}
+        summary[f"val/{self.task.model.figure}"] = progress.best
         if self.config["model"].get("try_mixture"):
             rows, start = (self.splits.train.x, self.data.validation_rows().x), time.perf_counter()
-            figure = try_mixture(self.folder.best, *rows, figure, self.config["seed"])
+            summary |= try_mixture(self.folder.best, *rows, progress.best, self.config["seed"])
             summary["train/seconds"] += time.perf_counter() - start
         model = StoredRun.open(self.folder.best).build(self.device)
         log.info("testing the weights of step %d", progress.best_step)
         metrics = measure_test_set(model, self.splits.test) | summary
-        metrics |= {f"val/{model.figure}": figure, "train/skipped": progress.skipped}
         metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
         plots = self._plot(model) if self.config["trainer"]["plots"] else {}
         if tracker:

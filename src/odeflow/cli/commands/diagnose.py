@@ -18,8 +18,8 @@ PROBLEM_FOUND = 3
 def run(options: Namespace, overrides: list[str]) -> int:
     stored = open_run(options.run, parse_overrides(overrides, DATA_PATHS, "diagnose"))
     model, rows = stored.build(device()), reload_splits(stored.record).val
-    if not (integrators := find_integrators(model)):
-        print("This model solves no ODE, so no solver can have misled it.")
+    if stored.is_mixture or not (integrators := find_integrators(model)):
+        print("This model solves no ODE for its figures, so no solver can have misled it.")
         return 0
     is_matched = stored.record.config["objective"]["name"] == "flow_matching"
     diagnosis = diagnose(

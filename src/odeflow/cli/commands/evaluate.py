@@ -21,9 +21,6 @@ def run(options: Namespace, overrides: list[str]) -> None:
     typed = parse_overrides(overrides, KEYS, "evaluate")
     values = {re.sub("^solver", "eval_solver", key): value for key, value in typed.items()}
     stored = open_run(options.run, values)
-    is_mixture = stored.record.config.get("dynamics", {}).get("name") == "mixture"
-    if is_mixture and any(key.startswith("eval_solver") for key in values):
-        raise InputError("solver does not apply to this run, whose mixture needs no solve")
     if "eval_solver" in stored.record.config:
         method = stored.record.config["eval_solver"]["method"]
         for key in ("steps",) if Solver(method).adaptive else ("rtol", "atol"):

@@ -15,12 +15,16 @@ from odeflow.data.tables.writer import write_table
 from odeflow.errors import InputError
 from odeflow.runs.folder import write_text
 
+MIXTURE = "mixture/components"
+
 
 def run(options: Namespace, overrides: list[str]) -> None:
     if overrides or len(options.classes or ()) >= len(NUMERALS):
         raise InputError(f"report takes a folder and up to {len(NUMERALS) - 1} --classes limits")
     sweep, folder = Sweep(options.sweep_dir), options.sweep_dir / "report"
     columns = {**dict(list(COSTS.items())[:2]), **{f: f for f in sweep.figures}, **COSTS}
+    if any(group.statistics(MIXTURE) for group in sweep.groups):
+        columns["mixture in place of the network"] = MIXTURE
     text = _results(sweep, columns)
     for figure in sweep.figures if sweep.keys else ():
         text += "\n" + _classes(sweep, figure, options.classes or sweep.class_limits(figure))

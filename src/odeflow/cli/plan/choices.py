@@ -16,6 +16,7 @@ from odeflow.runs.plugins import accepted_keys
 from odeflow.runs.sources import IMAGE_DATA, LOADER_KEYS, TABLE_DATA, source_class
 
 SOLVER_GROUPS = ("solver", "tolerance", "gradient", "trace")
+NETWORK_KEYS = ("dynamics", "eval_solver", "objective", "optimizer", "data.batch_size")
 CLASSIFIER_DYNAMICS = ("conv", "evolving")
 BASELINE_KEYS = "transform dequantise offsets transforms hidden"
 MODEL_KEYS = {
@@ -165,13 +166,15 @@ def _settle_mixture(choices: _Choices) -> None:
     if not (is_plain and is_matched and data.get("name") in TABLE_DATA) or data.get("context"):
         if model["try_mixture"] is True:
             raise InputError(
-                "model.try_mixture applies only to flow matching on a table with no context, "
+                "model.try_mixture applies only to flow matching on data=table with no context, "
                 "model.transform=quantile and model.end_time=1"
             )
         model["try_mixture"] = False
-    # Whoever chooses a field or a solver wants the figures of that one.
-    elif model["try_mixture"] == "auto" and choices.typed_under("dynamics", "eval_solver"):
-        model["try_mixture"] = False
+    elif model["try_mixture"] == "auto":
+        # Whoever chooses a field, a solver or how to train wants the figures of that choice.
+        names = {config["dynamics"].get("name"), config["eval_solver"]["method"]}
+        if names != {"auto"} or choices.typed_under(*NETWORK_KEYS):
+            model["try_mixture"] = False
 
 
 def _settle_solvers(choices: _Choices) -> None:

@@ -35,7 +35,11 @@ KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
         "data.flip data.thesis_test gradient.seminorm logger.log_model model.dequantise "
         "model.standardise solver.warm_start trainer.plots",
     ),
-    ("true, false or auto", lambda value: value in (True, False, "auto"), "model.try_mixture"),
+    (
+        "true, false or auto",
+        lambda value: value == "auto" or isinstance(value, bool),
+        "model.try_mixture",
+    ),
     (
         "a list of positive whole numbers, such as [64,64]",
         lambda value: value == "auto" or _list_of(_is_size)(value),
