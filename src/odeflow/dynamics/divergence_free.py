@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from odeflow.dynamics.activations import ACTIVATIONS
 from odeflow.dynamics.blocks import ConcatSquash
-from odeflow.dynamics.field import ClosedFormField, Linearisation, as_time
+from odeflow.dynamics.field import ClosedFormField, Linearisation
 from odeflow.errors import InputError, check_choice, check_positive
 
 
@@ -42,9 +42,6 @@ class DivergenceFreeField(ClosedFormField):
     @property
     def has_cheap_trace(self) -> bool:
         return True
-
-    def forward(self, t: Tensor | float, x: Tensor, context: Tensor | None = None) -> Tensor:
-        return self.linearise(as_time(t, x), x, context).velocity
 
     def linearise(self, t: Tensor, x: Tensor, context: Tensor | None = None) -> Linearisation:
         self.check_context(context)

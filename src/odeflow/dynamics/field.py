@@ -33,6 +33,9 @@ class ClosedFormField(nn.Module, ABC):
     @abstractmethod
     def linearise(self, t: Tensor, x: Tensor, context: Tensor | None = None) -> Linearisation: ...
 
+    def forward(self, t: Tensor | float, x: Tensor, context: Tensor | None = None) -> Tensor:
+        return self.linearise(as_time(t, x), x, context).velocity
+
     def moments(self, times: Tensor) -> Sequence[Any]:
         """What to pass as `t` for each of these times, with any work on t alone already done."""
         return times.unbind()

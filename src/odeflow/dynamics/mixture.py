@@ -53,9 +53,6 @@ class MixtureField(ClosedFormField):
     def has_cheap_trace(self) -> bool:
         return True
 
-    def forward(self, t: Tensor | float, x: Tensor, context: Tensor | None = None) -> Tensor:
-        return self.linearise(as_time(t, x), x, context).velocity
-
     def linearise(self, t: Tensor, x: Tensor, context: Tensor | None = None) -> Linearisation:
         self.check_context(context)
         angle = as_time(t, x).unsqueeze(-1) * (math.pi / 2)

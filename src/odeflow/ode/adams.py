@@ -62,15 +62,12 @@ def _tableau(past: tuple[float, ...], nodes: tuple[float, ...]) -> Tableau:
         # The first corrections had too few slopes, so each point starts again from 0 with all.
         corrected = _quadratures(times, np.zeros(POINTS), times[points], ages >= 0)
     predicted = np.vstack([np.zeros(len(times)), corrected[:-1]]) + predictors
+    error = (ERROR_SHARE if past else FIRST_ERROR_SHARE) * (corrected[-1] - predicted[-1])
     return Tableau(
         Adams.order,
         tuple(tuple(row[:point].tolist()) for row, point in zip(predicted, points, strict=True)),
         tuple(corrected[-1].tolist()),
-        tuple(
-            (
-                (ERROR_SHARE if past else FIRST_ERROR_SHARE) * (corrected[-1] - predicted[-1])
-            ).tolist()
-        ),
+        tuple(error.tolist()),
         memory=MEMORY,
     )
 
