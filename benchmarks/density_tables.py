@@ -59,6 +59,8 @@ def losses(seen: np.ndarray, held_out: np.ndarray, seed: int) -> np.ndarray:
         data += [f"seed={seed}", f"data.split_seed={seed}"]
         rivals = (train([*data, *settings.split()]) for settings in SPLINE_FLOWS)
         runs = [train(data), min(rivals, key=lambda rival: rival.metrics["val/nll"])]
+    # A mixture is scored at more points of each cell, so the spline flow gets those too.
+    runs[1].model.model.cell_offsets = runs[0].model.model.cell_offsets
     return np.column_stack([-run.model.log_prob(held_out) for run in runs])
 
 

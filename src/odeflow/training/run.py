@@ -100,8 +100,10 @@ class Run:
             rows, start = (self.splits.train.x, self.data.validation_rows().x), time.perf_counter()
             summary |= try_mixture(self.folder.best, *rows, progress.best, self.config["seed"])
             summary["train/seconds"] += time.perf_counter() - start
-        model = StoredRun.open(self.folder.best).build(self.device)
-        log.info("testing the weights of step %d", progress.best_step)
+        stored = StoredRun.open(self.folder.best)
+        model = stored.build(self.device)
+        tested = "the mixture" if stored.is_mixture else f"the weights of step {progress.best_step}"
+        log.info("testing %s", tested)
         metrics = measure_test_set(model, self.splits.test) | summary
         metrics["parameters"] = sum(weight.numel() for weight in model.parameters())
         plots = self._plot(model) if self.config["trainer"]["plots"] else {}
