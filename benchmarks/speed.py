@@ -114,6 +114,18 @@ def measure(name: str, label: str, prepared: dict, settings: dict) -> dict[str, 
     return {"times": times, "errors": errors(result, prepared["truth"]), "peak": peak_megabytes()}
 
 
+def measure_matched(name: str, label: str, prepared: dict, settings: dict) -> dict[str, Any]:
+    """A warm start's steps depend on the batches before, so check the accuracy after timing too."""
+    chosen = dict(settings[label])
+    for _ in range(MAX_TRIALS):
+        found = chosen | isolated(measure, name, label, prepared, chosen)
+        pairs = zip(found["errors"], settings[RECIPE]["errors"], strict=True)
+        if "odeflow" not in label or all(error <= allowed for error, allowed in pairs):
+            break
+        chosen["tolerance"] /= RUNG
+    return found
+
+
 def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
@@ -139,19 +151,19 @@ def compare(name: str, folder: Path, only: list[str], is_timed: bool) -> None:
             path = folder / f"{name}, {label}"
             settings[label] = stored(path, calibrate, name, label, prepared, settings)
     baseline = 0.0
-    for label, chosen in settings.items() if is_timed else ():
-        found = isolated(measure, name, label, prepared, chosen)
+    for label in settings if is_timed else ():
+        found = measure_matched(name, label, prepared, settings)
         middle, least, most = (f(found["times"]) * 1e3 for f in (statistics.median, min, max))
         baseline = baseline or middle
         digits = int(middle < 100)
         print_row(
             name,
             label,
-            f"{chosen['tolerance']:.1e}",
+            f"{found['tolerance']:.1e}",
             *[*(f"{error:.1e}" for error in found["errors"]), ""][:2],
             f"{middle:,.{digits}f} ({least:,.{digits}f} to {most:,.{digits}f})",
             f"{baseline / middle:.1f}",
-            f"{chosen['compile']:.0f}" if "compile" in chosen else "",
+            f"{found['compile']:.0f}" if "compile" in found else "",
             f"{found['peak']:,.0f}",
         )
 

@@ -56,7 +56,7 @@ class FlowCase:
 
     def contenders(self) -> dict[str, Callable[[Any], Call]]:
         found = {RECIPE: partial(self._recipe, by_adjoint)}
-        if self.work == "training" and not self.rank:
+        if has_peers := self.work == "training" and not self.rank:
             found |= {
                 "recipe, keeping freed memory": self._recipe_keeping_memory,
                 "torchdiffeq, backprop": partial(self._recipe, by_backprop),
@@ -64,9 +64,11 @@ class FlowCase:
                 "diffrax, checkpoint": partial(self._diffrax, "checkpoint"),
                 "diffrax, backsolve": partial(self._diffrax, "backsolve"),
                 "diffrax, checkpoint, tsit5": partial(self._diffrax, "checkpoint", method="Tsit5"),
-                "odeflow, compiled, dopri5": partial(self.ours, compile=True, method="dopri5"),
             }
-        return found | {OURS: self.ours, COMPILED: partial(self.ours, compile=True)}
+        found |= {OURS: self.ours, COMPILED: partial(self.ours, compile=True)}
+        if has_peers:
+            found[f"{COMPILED}, dopri5"] = partial(self.ours, compile=True, method="dopri5")
+        return found
 
     def ours(self, field: Any, compile: bool = False, **options: Any) -> Call:
         flow = odeflow.CNF(field, trace=self.trace, compile=compile)
