@@ -153,7 +153,7 @@ def test_hutchinson_is_unbiased_and_evaluation_is_exact(noise):
 
 
 @pytest.mark.parametrize(("hidden", "is_exact"), [((8, 8), True), ((8, 8, 8), False)])
-def test_auto_is_exact_where_that_is_cheap(hidden, is_exact):
+def test_auto_is_exact_where_that_is_cheap(hidden, is_exact, float64):
     scores = CNF(MLPField(6, hidden)).log_prob(torch.ones(8, 6))
     assert (scores.std() < 1e-6) == is_exact
 
