@@ -1,7 +1,5 @@
 """`solver=adams`: a variable-step Adams method that makes one evaluation for each point it reaches.
 
-Source: Hairer, Norsett and Wanner, "Solving Ordinary Differential Equations I", section III.5.
-
 Each point is predicted from the last slopes, evaluated, and corrected with its own slope as well.
 Four points make a step, which is then an explicit tableau on the earlier slopes. So it is
 differentiated and compiled like any other, and its error is checked once for four evaluations.

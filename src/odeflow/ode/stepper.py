@@ -56,11 +56,13 @@ class Stepper:
     def _fixed(self, ode: ODE, state: State, start: float, end: float) -> Iterator[Taken]:
         assert self.steps is not None
         h, slope = (end - start) / self.steps, None
+        sizes: list[float] = []
         for index in range(self.steps):
             self._check_budget(t := start + index * h, h)
-            rule = self.method.rule(h, [h] * index)
+            rule = self.method.rule(h, sizes)
             state, slope, _, evaluations = self.take(rule, ode, t, h, state, slope, False)
             self.stats.nfe += evaluations
+            sizes.append(h)
             yield t, h, state
 
     def _adaptive(self, ode: ODE, state: State, start: float, end: float) -> Iterator[Taken]:

@@ -85,8 +85,8 @@ class Tableau:
 
     def _weighs(self, stage: int) -> bool:
         """Whether the result uses this slope. If only later stages do, it needs no integrands."""
-        rows = (self.weights, self.error_weights if self.adaptive else self.weights)
-        return not all(_is_zero(row[stage]) for row in rows)
+        is_in_error = self.adaptive and not _is_zero(self.error_weights[stage])
+        return is_in_error or not _is_zero(self.weights[stage])
 
 
 def _is_zero(weight: Time) -> bool:

@@ -4,7 +4,6 @@ A network blurs a table of many thin clusters, such as one of machines in their 
 A mixture of Gaussians fits such a table in seconds, and loses on a smooth one.
 """
 
-import copy
 import logging
 import math
 from dataclasses import replace
@@ -53,20 +52,17 @@ def try_mixture(
     if (mixture := model.mixture) is None:
         with seeded(seed):
             mixture = _best_mixture(model, train, points)
-        if not (_nll(mixture, points) < figure and _wins_clearly(mixture, model, points.z)):
+        if not (_nll(mixture, model, points) < figure and _wins_clearly(mixture, model, points.z)):
             return {}
         _store(best, model, mixture)
-    nll, count = _nll(mixture, points), mixture.components
+    nll, count = _nll(mixture, model, points), mixture.components
     log.info("a mixture of %d Gaussians replaces the network: val/nll %.4f", count, nll)
     return {"val/nll": nll, "val/network_nll": figure, "mixture/components": count}
 
 
-def _log_probs(mixture: MixtureField, z: Tensor) -> Tensor:
-    return torch.cat([mixture.log_prob(chunk) for chunk in z.split(ROWS_PER_CHUNK)])
-
-
-def _nll(mixture: MixtureField, points: FlowInput) -> float:
-    return -float((_log_probs(mixture, points.z) + points.log_jacobian).mean())
+def _nll(mixture: MixtureField, model: DensityModel, points: FlowInput) -> float:
+    log_probs = model.in_chunks(mixture.log_prob, ROWS_PER_CHUNK, points.z)
+    return -float((log_probs + points.log_jacobian).mean())
 
 
 def _best_mixture(model: DensityModel, train: Tensor, val: FlowInput) -> MixtureField:
@@ -78,7 +74,7 @@ def _best_mixture(model: DensityModel, train: Tensor, val: FlowInput) -> Mixture
         if size * MIN_ROWS_PER_COMPONENT > len(train):
             break
         larger = fit_mixture(draws, size)
-        if not _nll(larger, val) < _nll(best, val):
+        if not _nll(larger, model, val) < _nll(best, model, val):
             break
         best = larger
     return best
@@ -89,17 +85,17 @@ def _wins_clearly(mixture: MixtureField, model: DensityModel, z: Tensor) -> bool
     assert isinstance(flow, CNF)
     with seeded(0), solving_with(flow, replace(flow.eval_solver, norm="batch")):
         network = model.in_chunks(partial(flow.log_prob, trace="auto"), ROWS_PER_CHUNK, z)
-    gains = _log_probs(mixture, z) - network
+    gains = model.in_chunks(mixture.log_prob, ROWS_PER_CHUNK, z) - network
     return bool(gains.mean() > MARGIN * gains.std() / math.sqrt(len(gains)))
 
 
 def _store(path: Path, model: DensityModel, field: MixtureField) -> None:
     checkpoint = read_checkpoint(path)
     record = Record.of(checkpoint)
-    config = copy.deepcopy(record.config)
+    config = record.config
     config["dynamics"] = {"name": "mixture", "components": field.components}
     config["model"]["offsets"] = max(config["model"]["offsets"], OFFSETS)
-    replace(record, config=config).add_to(checkpoint)
+    record.add_to(checkpoint)
     model.flow.set_submodule("fields.0", field)
     checkpoint["state_dict"] = model.state_dict(prefix="model.")
     write_checkpoint(checkpoint, path)
